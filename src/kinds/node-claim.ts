@@ -1,0 +1,49 @@
+import { z } from "zod";
+import type { ObjectOf } from "../kube/kind.ts";
+import { resource } from "../sdk/resource.ts";
+import { immutable } from "../sdk/schema.ts";
+import { nodeLabels } from "./node-labels.ts";
+import { nodeSpec, resourceList } from "./node-pool.ts";
+
+export const claimAnnotations = {
+  /** USD an hour, also on the Node. */
+  hourlyPrice: "amarre.dev/hourly-price",
+  /** A JSON list of the `namespace/name` of each pod that the claim was planned for. Removed once the node opens. */
+  plannedPods: "amarre.dev/planned-pods",
+} as const;
+
+const labelColumn = (name: string, label: string) => ({
+  name,
+  type: "string",
+  jsonPath: `.metadata.labels.${label.replaceAll(".", "\\.")}`,
+});
+
+/**
+ * From its creation a claim carries the instance type, zone and capacity type that were planned, as labels, while its
+ * requirements also allow the fallback types. The launch corrects the labels to what was bought.
+ */
+export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
+  description: "One machine of a NodePool, from its launch to its removal.",
+  scope: "Cluster",
+  categories: ["karpenter"],
+  spec: immutable(nodeSpec.extend({ resources: z.strictObject({ requests: resourceList.optional() }).optional() })),
+  status: z.object({
+    providerID: z.string(),
+    nodeName: z.string(),
+    capacity: resourceList,
+    allocatable: resourceList,
+  }),
+  conditions: ["Launched", "Registered", "Initialized", "Consolidatable", "Drained", "Ready"],
+  columns: [
+    labelColumn("Type", nodeLabels.instanceType),
+    labelColumn("Capacity", nodeLabels.capacityType),
+    labelColumn("Zone", nodeLabels.zone),
+    { name: "Node", type: "string", jsonPath: ".status.nodeName" },
+    { name: "USD/hour", type: "string", jsonPath: ".metadata.annotations.amarre\\.dev/hourly-price" },
+    { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
+    { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+    { name: "ID", type: "string", jsonPath: ".status.providerID", priority: 1 },
+    { ...labelColumn("NodePool", nodeLabels.nodePool), priority: 1 },
+  ],
+});
+export type NodeClaim = ObjectOf<typeof NodeClaim>;

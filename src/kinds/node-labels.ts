@@ -1,0 +1,26 @@
+import type { Taint } from "../kube/generated/core.ts";
+
+export const nodeLabels = {
+  nodePool: "karpenter.sh/nodepool",
+  capacityType: "karpenter.sh/capacity-type",
+  registered: "karpenter.sh/registered",
+  initialized: "karpenter.sh/initialized",
+  zone: "topology.kubernetes.io/zone",
+  region: "topology.kubernetes.io/region",
+  instanceType: "node.kubernetes.io/instance-type",
+  arch: "kubernetes.io/arch",
+  os: "kubernetes.io/os",
+  hostname: "kubernetes.io/hostname",
+} as const;
+
+export const doNotDisruptAnnotation = "karpenter.sh/do-not-disrupt";
+export const terminationFinalizer = "karpenter.sh/termination";
+
+/** Keeps pods off a node from its boot until it has its pool's labels and taints. */
+export const unregisteredTaint: Taint = { key: "karpenter.sh/unregistered", effect: "NoExecute" };
+/** Keeps new pods off a node that is about to go. */
+export const disruptedTaint: Taint = { key: "karpenter.sh/disrupted", effect: "NoSchedule" };
+/** Keeps the scheduler off a new node until the pods planned for it are bound. */
+export const reservedTaint: Taint = { key: "amarre.dev/reserved", effect: "NoSchedule" };
+/** Keeps users' pods off the embedded cluster's system node. */
+export const systemTaint: Taint = { key: "CriticalAddonsOnly", value: "true", effect: "NoSchedule" };

@@ -1,0 +1,24 @@
+import { defineConfig } from "vitest/config";
+
+const minutes = (count: number): number => count * 60_000;
+
+/** Suites on real nodes run one file at a time: a small machine carries one such cluster. */
+const onClusters = (name: string, groupOrder: number) => ({
+  name,
+  include: [`test/${name}/**/*.test.ts`],
+  fileParallelism: false,
+  testTimeout: minutes(10),
+  hookTimeout: minutes(10),
+  sequence: { groupOrder },
+});
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { name: "unit", include: ["src/**/*.test.ts"], testTimeout: minutes(2), hookTimeout: minutes(5) } },
+      { test: onClusters("smoke", 1) },
+      { test: onClusters("e2e", 2) },
+      { test: onClusters("long", 3) },
+    ],
+  },
+});
