@@ -1,0 +1,65 @@
+/**
+ * The data folder, format 1:
+ *
+ *     format                 "1"
+ *     volumes/ID/disk.xfs    a whole XFS filesystem
+ *     volumes/ID/claim       namespace/name of the claim that it was made for
+ *     scratch/               volumes half made or half erased; emptied at start
+ *
+ * A volume enters and leaves `volumes` by one rename, so whatever is found there is complete.
+ */
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { codeOf } from "../../kube/errors.ts";
+import { VolumeError } from "../volume-error.ts";
+
+const format = "1";
+export const diskFile = "disk.xfs";
+
+export function volumeFolder(root: string, id: string): string {
+  if (!/^[a-z0-9][a-z0-9-]{0,127}$/.test(id)) {
+    const shown = JSON.stringify(id.slice(0, 140));
+    throw new VolumeError("Invalid", `the volume id ${shown} is not 1 to 128 lower-case letters, digits and dashes`);
+  }
+  return join(root, "volumes", id);
+}
+
+export async function prepareLayout(root: string): Promise<void> {
+  await mkdir(root, { recursive: true, mode: 0o700 });
+  const marker = join(root, "format");
+  const found = await unlessAbsent(readFile(marker, "utf8"));
+  if (found === undefined) {
+    await writeFile(`${marker}.new`, `${format}\n`, { flush: true });
+    await rename(`${marker}.new`, marker);
+  } else if (found.trim() !== format) {
+    const shown = JSON.stringify(found.trim().slice(0, 20));
+    throw new Error(`${marker} says ${shown}, and this Amarre reads format ${format}; run the version that wrote it`);
+  }
+  for (const folder of ["volumes", "scratch"]) await mkdir(join(root, folder), { recursive: true, mode: 0o700 });
+  for (const left of await readdir(join(root, "scratch"))) await rm(join(root, "scratch", left), { recursive: true });
+  await flush(root);
+  await flush(dirname(root));
+}
+
+/** Waits until a file's content, or a folder's entries, are on the disk. */
+export async function flush(path: string): Promise<void> {
+  const handle = await open(path, "r");
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+export async function exists(path: string): Promise<boolean> {
+  return (await unlessAbsent(stat(path))) !== undefined;
+}
+
+export async function unlessAbsent<T>(operation: Promise<T>): Promise<T | undefined> {
+  try {
+    return await operation;
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}

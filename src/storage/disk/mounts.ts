@@ -1,0 +1,134 @@
+import { mkdir, rmdir, statfs } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf } from "../../kube/errors.ts";
+import { VolumeError } from "../volume-error.ts";
+import { exists, unlessAbsent } from "./layout.ts";
+import { type Mount, mountAt } from "./mount-table.ts";
+import type { DiskStore, HeldVolume } from "./store.ts";
+
+export interface Usage {
+  readonly total: number;
+  readonly used: number;
+  readonly available: number;
+}
+
+/** Mounts volumes. The kernel's mount table is the only state, so a restart forgets nothing. */
+export class Mounts {
+  readonly #store: DiskStore;
+  readonly #warn: (message: string) => void;
+
+  constructor(store: DiskStore, warn: (message: string) => void) {
+    this.#store = store;
+    this.#warn = warn;
+  }
+
+  /** Mounts the volume's filesystem, once for the node. */
+  stage(id: string, path: string, options: readonly string[]): Promise<void> {
+    return this.#store.hold(id, async (volume) => {
+      await requirePresent(volume);
+      if (!(await this.#ownMountAt(volume, path))) {
+        await mkdir(path, { recursive: true, mode: 0o750 });
+        // With `loop`, mount(8) reuses the file's device if it has one, and otherwise makes one that clears itself
+        // on its last close. So no crash leaks a device, and no file is mounted through two.
+        await this.#mount(["--types", "xfs", "--options", ["loop", ...options].join(","), volume.file, path]);
+      }
+      for (const device of await this.#store.devicesOf(volume)) {
+        await this.#store.run("losetup", ["--direct-io=on", device]).catch((error: unknown) => {
+          this.#warn(`volume ${id} is cached twice, since the node's disk refuses direct I/O: ${messageOf(error)}`);
+        });
+      }
+    });
+  }
+
+  unstage(id: string, path: string): Promise<void> {
+    return this.#store.hold(id, async (volume) => {
+      await this.#unmount(viewOf(volume));
+      await this.#release(volume, path);
+    });
+  }
+
+  /** Shows the staged filesystem at a pod's path. */
+  publish(id: string, stagedAt: string, path: string, readOnly: boolean): Promise<void> {
+    return this.#store.hold(id, async (volume) => {
+      await requirePresent(volume);
+      const staged = await this.#ownMountAt(volume, stagedAt);
+      // Binding the bare folder would let the pod write to the node's disk and believe its data safe.
+      if (!staged) throw new VolumeError("NotStaged", `volume ${id} is not mounted at ${stagedAt}`);
+      const published = await this.#ownMountAt(volume, path);
+      if (published) {
+        if (published.readOnly === (readOnly || staged.readOnly)) return;
+        const mode = published.readOnly ? "read-only" : "writable";
+        throw new VolumeError("Occupied", `volume ${id} is already mounted ${mode} at ${path}`);
+      }
+      await mkdir(path, { recursive: true, mode: 0o750 });
+      if (readOnly) await this.#bindReadOnly(stagedAt, viewOf(volume), path);
+      else await this.#mount(["--bind", stagedAt, path]);
+    });
+  }
+
+  unpublish(id: string, path: string): Promise<void> {
+    return this.#store.hold(id, async (volume) => {
+      await this.#release(volume, path);
+      await unlessAbsent(rmdir(path));
+    });
+  }
+
+  usage(id: string, path: string): Promise<{ readonly bytes: Usage; readonly inodes: Usage }> {
+    return this.#store.hold(id, async (volume) => {
+      await requirePresent(volume);
+      if (!(await this.#ownMountAt(volume, path))) {
+        throw new VolumeError("Missing", `volume ${id} is not mounted at ${path}`);
+      }
+      const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(path);
+      return {
+        bytes: { total: blocks * bsize, used: (blocks - bfree) * bsize, available: bavail * bsize },
+        inodes: { total: files, used: files - ffree, available: ffree },
+      };
+    });
+  }
+
+  /**
+   * A bind becomes read-only by a remount, which does not propagate from this container to the node. A bind of a
+   * read-only bind is read-only from birth, and everywhere.
+   */
+  async #bindReadOnly(source: string, view: string, path: string): Promise<void> {
+    await this.#unmount(view);
+    await mkdir(view, { recursive: true });
+    try {
+      await this.#mount(["--bind", source, view]);
+      await this.#mount(["--options", "remount,bind,ro", view]);
+      await this.#mount(["--bind", view, path]);
+    } finally {
+      await this.#unmount(view);
+    }
+    await rmdir(view);
+  }
+
+  async #ownMountAt(volume: HeldVolume, path: string): Promise<Mount | undefined> {
+    const mount = await mountAt(path);
+    if (!mount || (await this.#store.devicesOf(volume)).includes(mount.source)) return mount;
+    throw new VolumeError("Occupied", `${path} holds ${mount.source}, which is not volume ${volume.id}`);
+  }
+
+  /** A volume whose file was removed by hand can no longer be recognised, but its pod must still be able to end. */
+  async #release(volume: HeldVolume, path: string): Promise<void> {
+    if (await exists(volume.file)) await this.#ownMountAt(volume, path);
+    await this.#unmount(path);
+  }
+
+  async #mount(args: readonly string[]): Promise<void> {
+    await this.#store.run("mount", ["--no-mtab", "--internal-only", ...args]);
+  }
+
+  async #unmount(path: string): Promise<void> {
+    while (await mountAt(path)) {
+      await this.#store.run("umount", ["--no-mtab", "--internal-only", "--no-canonicalize", path]);
+    }
+  }
+}
+
+const viewOf = ({ folder }: HeldVolume): string => join(folder, "read-only");
+
+async function requirePresent({ id, file }: HeldVolume): Promise<void> {
+  if (!(await exists(file))) throw new VolumeError("Missing", `volume ${id} is not on this node: ${file} is missing`);
+}

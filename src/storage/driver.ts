@@ -1,0 +1,9 @@
+export const driverName = "local.amarre.dev";
+export const defaultClassName = "amarre-local";
+
+/** Folders of the node, which the plugin's container sees under the same paths. */
+export const kubeletFolder = "/var/lib/kubelet";
+export const dataFolder = "/var/lib/amarre";
+
+/** The environment variable that tells the plugin which node it serves. */
+export const nodeNameVariable = "NODE_NAME";
