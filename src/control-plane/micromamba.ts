@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { messageOf } from "../kube/errors.ts";
 import { type FetchOptions, fillOnce, toolsFolder } from "./cache.ts";
 
-const release = "2.3.2-0";
+const release = "2.9.0-0";
 const releases = "https://github.com/mamba-org/micromamba-releases/releases/download";
 const platforms: Partial<Record<NodeJS.Architecture, string>> = { x64: "linux-64", arm64: "linux-aarch64" };
 const timeoutMs = 5 * 60_000;

@@ -48,6 +48,7 @@ const sources = {
   busybox: { apt: "busybox-static", dnf: "busybox", pacman: "busybox", static: true },
   "tini-static": { apt: "tini", dnf: "tini-static", zypper: "tini-static", static: true },
   blkid: utilLinux,
+  fallocate: utilLinux,
   fsfreeze: utilLinux,
   nsenter: utilLinux,
   setpriv: utilLinux,
@@ -77,7 +78,7 @@ export async function findProgram(name: ProgramName, options: ToolOptions = {}):
 /** The folder that holds `ptp`, `host-local`, `loopback` and the other reference plugins. */
 export async function findCniPlugins(options: FetchOptions = {}): Promise<string> {
   requireLinux("the CNI plugins");
-  return join(await condaPrefix({ name: "cni-plugins", version: "1.3.0" }, options), "bin");
+  return join(await condaPrefix({ name: "cni-plugins", version: "1.3.0" }, options), "lib/cni");
 }
 
 export interface PostgresOptions extends FetchOptions {
