@@ -74,6 +74,6 @@ export async function fillOnce({ folder, lock, fill }: Entry, options: FetchOpti
 async function acquire(runLocked: RunLocked, { onProgress }: FetchOptions): Promise<void> {
   const flock = findExecutable("flock");
   if (!flock) throw new Error(`flock is missing. ${installCommand({ apt: "util-linux" })}`);
-  const notice = setTimeout(() => onProgress?.("Waiting for another download"), 5_000);
+  const notice = setTimeout(() => onProgress?.("Waiting for another download"), 2_000);
   await runLocked(flock, ["3"]).finally(() => clearTimeout(notice));
 }

@@ -66,12 +66,13 @@ export function flagsFor(settings: ClusterSettings): Record<ServerName, Flags> {
       "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
       "service-account-key-file": "pki/service-accounts.key",
       "service-account-signing-key-file": "pki/service-accounts.key",
+      // Simulated nodes have no external address, so `kubectl logs` fails at once rather than dial a made-up one.
+      "kubelet-preferred-address-types": realKubelets ? "InternalIP" : "ExternalIP",
       ...(realKubelets && {
         "enable-aggregator-routing": true,
         "kubelet-certificate-authority": "pki/ca.crt",
         "kubelet-client-certificate": "pki/kubelet-client.crt",
         "kubelet-client-key": "pki/kubelet-client.key",
-        "kubelet-preferred-address-types": "InternalIP",
       }),
     },
     "kube-controller-manager": {
