@@ -43,7 +43,7 @@ export async function condaPrefix(
       XDG_CACHE_HOME: join(root, "cache"),
     };
     try {
-      await run(installer, ["create", "--yes", "--quiet", "--prefix", folder, ...source], { env });
+      await run(installer, ["create", "--yes", "--prefix", folder, ...source], { env });
     } catch (error) {
       options.signal?.throwIfAborted();
       throw new Error(
