@@ -7,3 +7,5 @@ export const dataFolder = "/var/lib/amarre";
 
 /** The environment variable that tells the plugin which node it serves. */
 export const nodeNameVariable = "NODE_NAME";
+/** The label by which a plugin watches only its own node's LocalVolumes. Its value is the `nodeDigest`. */
+export const nodeLabel = `${driverName}/node`;
