@@ -1,0 +1,67 @@
+/** The images that every cluster of real nodes has. */
+import { join } from "node:path";
+import { condaPrefix } from "../../control-plane/conda.ts";
+import { cacheFolder, type FetchOptions, findPostgres, findProgram } from "../../control-plane/toolchain.ts";
+import { buildAmarreImage, buildRuntimeLayer } from "../../image/amarre-image.ts";
+import { buildBaseLayer, busyboxImage, pauseImage } from "../../image/base-images.ts";
+import { contentTag } from "../../image/image.ts";
+import type { Layer } from "../../image/layer.ts";
+import { packagePath } from "../../image/package-root.ts";
+import { buildPostgresImage } from "../../image/postgres-image.ts";
+import type { Program } from "../../image/programs.ts";
+import type { Home } from "../home.ts";
+import { findPrograms } from "../node/system.ts";
+import { layersFolder, type NamedImage, shelve } from "./shelf.ts";
+
+export const sandboxImage = "registry.k8s.io/pause:3.10";
+const pauseRepositories = [
+  "registry.k8s.io/pause",
+  "k8s.gcr.io/pause",
+  "public.ecr.aws/eks-distro/kubernetes/pause",
+  "mcr.microsoft.com/oss/kubernetes/pause",
+];
+const postgresVersions = ["18.6"];
+/** `.internal` is reserved for private use, so no public registry can answer for it. */
+const amarreRepository = "amarre.internal/amarre";
+const volumePrograms = ["mkfs.xfs", "xfs_growfs", "losetup", "mount", "umount", "blkid", "fsfreeze", "fallocate"] as const;
+
+/** Builds them, offers them to the cluster's nodes, and returns the name of Amarre's. */
+export async function shelveBuiltInImages(home: Home, options: FetchOptions): Promise<string> {
+  const store = join(cacheFolder(), "layers-v1");
+  const [busybox, tini] = [await findProgram("busybox", options), await findProgram("tini-static", options)];
+  const base = await buildBaseLayer({ busybox, tini }, store);
+  const tools = { node: await findNode(options), tini, volume: await findPrograms(volumePrograms, options) };
+  const runtime = await buildRuntimeLayer(tools, store);
+  // The top layer changes with each build of Amarre, so it goes with the cluster rather than pile up in the cache.
+  const amarre = await buildAmarreImage([base, runtime], packagePath("dist", "app"), layersFolder(home));
+  const amarreName = `${amarreRepository}:${contentTag(amarre)}`;
+  const images: NamedImage[] = [
+    { names: [sandboxImage, ...pauseRepositories.map((name) => `${name}:*`)], image: pauseImage(base) },
+    { names: ["docker.io/library/busybox:*"], image: busyboxImage(base) },
+    { names: [amarreName], image: amarre },
+  ];
+  for (const version of postgresVersions) images.push(await postgres(version, base, store, options));
+  await shelve(home, images);
+  return amarreName;
+}
+
+async function postgres(wanted: string, base: Layer, store: string, options: FetchOptions): Promise<NamedImage> {
+  const tools = { prefix: await findPostgres(wanted, options), bash: await findProgram("bash", options) };
+  const { image, version } = await buildPostgresImage(base, { ...tools, locale: await findProgram("locale") }, store);
+  return { names: postgresNames(version), image };
+}
+
+/** The tags that CloudNativePG publishes for a version such as `18.6`. */
+export function postgresNames(version: string): string[] {
+  const flavours = ["minimal", "standard", "system"];
+  const suffixes = ["", ...["trixie", "bookworm"].flatMap((os) => flavours.map((flavour) => `-${flavour}-${os}`))];
+  return [version, version.replace(/\..*/, "")].flatMap((tag) =>
+    suffixes.map((suffix) => `ghcr.io/cloudnative-pg/postgresql:${tag}${suffix}`),
+  );
+}
+
+/** A distribution's Node.js is a shared library that reads parts of itself from /usr/share, so it cannot be moved. */
+async function findNode(options: FetchOptions): Promise<Program> {
+  if (!Reflect.get(process.config.variables, "node_shared")) return { path: process.execPath };
+  return { path: join(await condaPrefix({ name: "nodejs", version: "22" }, options), "bin", "node") };
+}

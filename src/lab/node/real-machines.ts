@@ -1,0 +1,144 @@
+import { randomBytes } from "node:crypto";
+import { mkdir, readdir, rm, statfs, writeFile } from "node:fs/promises";
+import { cpus, freemem, totalmem } from "node:os";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { writeCertificate } from "../../control-plane/credentials.ts";
+import type { ControlPlane } from "../../control-plane/servers.ts";
+import { writeFiles } from "../../image/files.ts";
+import { hostArch } from "../../image/image.ts";
+import type { Machine } from "../../providers/local/machine-api.ts";
+import { type Cgroup, childOf, findHierarchies } from "../cgroups.ts";
+import type { Home } from "../home.ts";
+import { hostsFolder, readShelf } from "../images/shelf.ts";
+import { log, persist } from "../keep-running.ts";
+import { type Machines, NoRoom } from "../machines.ts";
+import { addressOf, slots } from "../network.ts";
+import { readStored, writeStored } from "../stored.ts";
+import { initPath, initScript, type Service } from "./boot-script.ts";
+import { type PoweredNode, powerOn } from "./power.ts";
+import { plantSeed, prepareSeed } from "./seed.ts";
+import { containerdService, credentialPaths, kubeletSettings, kubernetesServices, systemSettings } from "./settings.ts";
+import { systemFiles } from "./system.ts";
+
+export interface Site {
+  readonly home: Home;
+  /** The cluster's. */
+  readonly cgroup: Cgroup;
+  /** Nodes are prepared while it starts. */
+  readonly plane: Promise<ControlPlane>;
+  /** containerd's way out, if there is one. */
+  readonly proxyUrl: string | undefined;
+  /** Told each time that a machine has booted. The signal fires when it stops. */
+  onBoot(machine: Machine, signal: AbortSignal): void;
+}
+
+/** Written once a node's disk is whole. */
+const Placement = z.object({ slot: z.number() });
+/** An idle node takes a third of it. */
+const leastFreeBytes = 512 * 2 ** 20;
+
+/** A machine's name has no underscore, so these cannot clash with one. */
+const shared = { system: "_system", seed: "_seed" } as const;
+
+export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Site): Promise<Machines> {
+  const folderOf = (name: string) => join(home.nodes, name);
+  const diskOf = (name: string) => join(folderOf(name), "disk");
+  const placementOf = (name: string) => join(folderOf(name), "node.json");
+  const hierarchies = await findHierarchies();
+  const running = new Map<string, { node: Promise<PoweredNode>; removed: AbortController }>();
+  const taken = new Map<string, number>();
+
+  async function boot(name: string, disk: string, slot: number, services: readonly Service[]): Promise<PoweredNode> {
+    const init = initScript({ hostname: name, slot, hierarchies, containerd: containerdService(proxyUrl), services });
+    await writeInto(disk, { ...systemSettings(name, slot), [initPath]: init });
+    const usr = join(folderOf(shared.system), "usr");
+    return powerOn({ disk, slot, cgroup: childOf(cgroup, `node-${name}`), usr, registries: hostsFolder(home) });
+  }
+
+  function freeSlot(): number {
+    const used = new Set(taken.values());
+    for (let slot: number = slots.first; slot <= slots.last; slot++) if (!used.has(slot)) return slot;
+    throw new NoRoom(`the embedded cluster has its ${used.size} real nodes; for more, use amarre up --simulated`);
+  }
+
+  async function makeDisk(name: string): Promise<number> {
+    if (freemem() < leastFreeBytes) throw new NoRoom(`this host has under ${leastFreeBytes / 2 ** 20} MiB of memory left`);
+    const slot = freeSlot();
+    taken.set(name, slot);
+    await rm(folderOf(name), { recursive: true, force: true });
+    await plantSeed(folderOf(shared.seed), diskOf(name));
+    await writeInto(diskOf(name), { "/etc/machine-id": `${randomBytes(16).toString("hex")}\n` });
+    await writeStored(placementOf(name), { slot });
+    return slot;
+  }
+
+  async function switchOn(machine: Machine, slot: number, removed: AbortController): Promise<void> {
+    const { name } = machine;
+    const disk = diskOf(name);
+    const starting = (async () => {
+      const { blocks, bsize } = await statfs(disk);
+      const host = { cpu: cpus().length * 1000, memory: totalmem(), "ephemeral-storage": blocks * bsize };
+      await writeInto(disk, kubeletSettings(machine, slot, host));
+      await writeCredentials(disk, name, slot, await plane);
+      return boot(name, disk, slot, kubernetesServices(machine, slot));
+    })();
+    running.set(name, { node: starting, removed });
+    const node = await starting;
+    const stopped = new AbortController();
+    onBoot(machine, stopped.signal);
+    void node.stopped.then(async (cause) => {
+      stopped.abort();
+      if (removed.signal.aborted) return;
+      log(`node ${name} ${cause}`);
+      await persist(`restart node ${name}`, async () => {
+        if (!removed.signal.aborted) await node.powerOff();
+        if (!removed.signal.aborted) await switchOn(machine, slot, removed);
+      });
+    });
+  }
+
+  await mkdir(home.nodes, { recursive: true, mode: 0o700 });
+  for (const name of await readdir(home.nodes)) {
+    const placement = await readStored(placementOf(name), Placement);
+    if (placement) taken.set(name, placement.slot);
+  }
+  await rm(folderOf(shared.system), { recursive: true, force: true });
+  await writeFiles(await systemFiles(), folderOf(shared.system));
+  const images = (await readShelf(home)).map(({ image }) => image);
+  await prepareSeed(folderOf(shared.seed), images, (disk) => boot("seed", disk, freeSlot(), []));
+
+  return {
+    host: { simulated: false, largest: { arch: hostArch, millicpu: cpus().length * 1000, memoryBytes: totalmem() } },
+    async start(machine) {
+      await switchOn(machine, taken.get(machine.name) ?? (await makeDisk(machine.name)), new AbortController());
+    },
+    async remove(name) {
+      const { node, removed } = running.get(name) ?? {};
+      removed?.abort();
+      // A node that failed to boot has switched itself off.
+      await node?.then(({ powerOff }) => powerOff(), log);
+      running.delete(name);
+      await rm(placementOf(name), { force: true });
+      taken.delete(name);
+      await rm(folderOf(name), { recursive: true, force: true });
+    },
+  };
+}
+
+async function writeInto(disk: string, files: Readonly<Record<string, string>>): Promise<void> {
+  for (const [path, text] of Object.entries(files)) {
+    await mkdir(dirname(join(disk, path)), { recursive: true });
+    await writeFile(join(disk, path), text, { mode: path === initPath ? 0o600 : 0o644 });
+  }
+}
+
+async function writeCredentials(disk: string, name: string, slot: number, plane: ControlPlane): Promise<void> {
+  const user = `system:node:${name}`;
+  const at = (path: string) => join(disk, path);
+  await writeInto(disk, { [credentialPaths.authority]: plane.authority.cert });
+  await plane.writeKubeconfig(at(credentialPaths.kubelet), { user, groups: ["system:nodes"] });
+  await plane.writeKubeconfig(at(credentialPaths.proxy), { user: "system:kube-proxy" });
+  const serving = { commonName: user, usage: "server", hosts: [addressOf(slot)] } as const;
+  await writeCertificate(at(credentialPaths.serving), plane.authority, serving);
+}
