@@ -1,4 +1,5 @@
 /** A cgroup here is a list of folders: one in each hierarchy under cgroup v1, and a single one under v2. */
+import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
@@ -42,6 +43,13 @@ export function hierarchiesOf(mountinfo: string, membership: string): Hierarchy[
     if (!mount) return [];
     return { mountPoint: mount.mountPoint, controllers, parent: join(mount.mountPoint, relative(mount.root, path)) };
   });
+}
+
+export function newClusterCgroup(hierarchies: readonly Hierarchy[]): Cgroup {
+  if (hierarchies.length === 0)
+    throw new Error(`real nodes need cgroups, and ${cgroupRoot} has none; use: amarre up --simulated`);
+  const name = `amarre-${randomBytes(6).toString("hex")}`;
+  return hierarchies.map(({ parent }) => join(parent, name));
 }
 
 export const childOf = (cgroup: Cgroup, name: string): Cgroup => cgroup.map((folder) => join(folder, name));

@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { run } from "../control-plane/run.ts";
 import { codeOf, messageOf } from "../kube/errors.ts";
+import { quoted } from "./shell.ts";
 
 export function homeAt(root: string) {
   const cluster = join(root, "cluster");
@@ -50,6 +51,16 @@ function stateFolder(env: NodeJS.ProcessEnv): string {
   return join(account?.split(":")[5] ?? homedir(), ".local", "state");
 }
 
+/** A command as the user can type it. sudo drops the variables that choose the home, and often the way to Node.js. */
+export function asTyped(home: Home, command: string, { sudo = false } = {}): string {
+  const usual = home.root === join(stateFolder({ ...process.env, XDG_STATE_HOME: "" }), "amarre");
+  const chosen = usual ? "" : `AMARRE_HOME=${quoted(home.root)} `;
+  const amarre = process.env.npm_command ? "npx amarre" : "amarre";
+  return `${sudo ? 'sudo env PATH="$PATH" ' : ""}${chosen}${amarre} ${command}`;
+}
+
+export const isUnderSudo = (): boolean => sudoer(process.env) !== undefined;
+
 export async function giveToUser(path: string): Promise<void> {
   const user = sudoer(process.env);
   if (user) await chown(path, user.uid, user.gid);
@@ -62,13 +73,13 @@ export async function makeUserFolder(path: string): Promise<void> {
 }
 
 /** Runs `work` while no other command changes this home. The kernel frees the lock of a command that is killed. */
-export async function withLock<T>(home: Home, onWait: () => void, work: () => Promise<T>): Promise<T> {
+export async function withLock<T>(home: Home, onProgress: (message: string) => void, work: () => Promise<T>): Promise<T> {
   await makeUserFolder(home.root).catch((error: unknown) => {
     throw new Error(`AMARRE_HOME must be a folder that you can write to: ${messageOf(error)}`);
   });
   const folder = await open(home.root);
   try {
-    const notice = setTimeout(onWait, 1_000);
+    const notice = setTimeout(() => onProgress("Waiting for another amarre command on this cluster"), 1_000);
     await run("flock", ["3"], { descriptor: folder.fd }).finally(() => clearTimeout(notice));
     return await work();
   } finally {

@@ -1,0 +1,48 @@
+import { existsSync } from "node:fs";
+import { readdir, rm, rmdir } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { removeCgroup } from "./cgroups.ts";
+import { asTyped, type Home, isRoot, unlessMissing, withLock } from "./home.ts";
+import { releaseLoopDevices } from "./loop-devices.ts";
+import { killTree } from "./process-identity.ts";
+import { type ClusterState, readState, writeState } from "./state.ts";
+
+/** Removes the cluster and its data. Returns whether there was one. */
+export async function down(home: Home, onProgress: (message: string) => void): Promise<boolean> {
+  if (!existsSync(home.root)) return false;
+  return withLock(home, onProgress, async () => {
+    const state = await readState(home);
+    if (!state) {
+      if (await isUnused(home)) await rm(home.cluster, { recursive: true, force: true });
+      return false;
+    }
+    if (!state.simulated && !isRoot())
+      throw new Error(`removing real nodes needs root. Run: ${asTyped(home, "down", { sudo: true })}`);
+    await removeCluster(home, state);
+    return true;
+  });
+}
+
+/** Whether the cluster's folder is absent, or holds no more than an `up` that was killed at once leaves in it. */
+export async function isUnused(home: Home): Promise<boolean> {
+  const names = (await readdir(home.cluster).catch(unlessMissing)) ?? [];
+  return names.every((name) => name === `${basename(home.state)}.new`);
+}
+
+/** Ends all that runs, and keeps the data. */
+export async function halt(home: Home, state: ClusterState): Promise<void> {
+  if (state.supervisor) await killTree(state.supervisor);
+  await removeCgroup(state.cgroups);
+  if (!state.simulated) await releaseLoopDevices(home.nodes);
+}
+
+export async function removeCluster(home: Home, state: ClusterState): Promise<void> {
+  await halt(home, state);
+  await writeState(home, { ...state, removing: true });
+  // The state goes last: it is what marks the folder as Amarre's.
+  for (const name of await readdir(home.cluster)) {
+    if (name !== basename(home.state)) await rm(join(home.cluster, name), { recursive: true, force: true });
+  }
+  await rm(home.state);
+  await rmdir(home.cluster);
+}
