@@ -1,10 +1,14 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import { downCommand } from "./down.ts";
+import { envCommand } from "./env.ts";
 import { exitOnError } from "./exit.ts";
 
 // Each command's file declares its flags and loads the rest of its code only when it runs.
 const program = new Command("amarre")
   .description("Just-in-time Kubernetes nodes that know where the data lives")
   .showSuggestionAfterError();
+
+program.addCommand(downCommand).addCommand(envCommand);
 
 await exitOnError(() => program.parseAsync());

@@ -51,7 +51,6 @@ const sources = {
   locale: { apt: "libc-bin", dnf: "glibc-common", pacman: "glibc", zypper: "glibc" },
   fallocate: utilLinux,
   blkid: utilLinux,
-  fallocate: utilLinux,
   fsfreeze: utilLinux,
   nsenter: utilLinux,
   setpriv: utilLinux,

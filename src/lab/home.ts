@@ -73,7 +73,11 @@ export async function makeUserFolder(path: string): Promise<void> {
 }
 
 /** Runs `work` while no other command changes this home. The kernel frees the lock of a command that is killed. */
-export async function withLock<T>(home: Home, onProgress: (message: string) => void, work: () => Promise<T>): Promise<T> {
+export async function withLock<T>(
+  home: Home,
+  onProgress: (message: string) => void,
+  work: () => Promise<T>,
+): Promise<T> {
   await makeUserFolder(home.root).catch((error: unknown) => {
     throw new Error(`AMARRE_HOME must be a folder that you can write to: ${messageOf(error)}`);
   });

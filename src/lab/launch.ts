@@ -31,7 +31,11 @@ export async function launchSupervisor(home: Home, previous: ClusterState): Prom
     if (state.simulated) server.close();
     await mkdir(home.logs, { recursive: true });
     const output = await open(logOf(home), "a");
-    const child = spawn(path, args, { cwd: home.cluster, detached: true, stdio: ["ignore", output.fd, output.fd, "ipc"] });
+    const child = spawn(path, args, {
+      cwd: home.cluster,
+      detached: true,
+      stdio: ["ignore", output.fd, output.fd, "ipc"],
+    });
     const waiting = Promise.race([once(child, "message").then(() => true), once(child, "exit").then(() => false)]);
     await output.close();
     const recorded = { ...state, supervisor: child.pid ? identify(child.pid) : undefined };
@@ -80,6 +84,7 @@ async function listenOnLoopback(wanted: number | undefined): Promise<{ server: S
 
 export async function supervisorFailure(home: Home): Promise<Error> {
   const read = (path: string) => readFile(path, "utf8").catch(unlessMissing);
-  const cause = (await read(home.failure)) ?? `the end of ${logOf(home)}:\n${lastLines((await read(logOf(home))) ?? "")}`;
+  const cause =
+    (await read(home.failure)) ?? `the end of ${logOf(home)}:\n${lastLines((await read(logOf(home))) ?? "")}`;
   return new Error(`the cluster stopped: ${cause}`);
 }

@@ -36,8 +36,7 @@ export function processTree(top: ProcessIdentity): ProcessIdentity[] {
   const pids = readdirSync("/proc").map(Number).filter(Boolean);
   const all = pids.map((pid) => ({ pid, parent: statOf(pid)?.parent }));
   const tree = isAlive(top) ? [top] : [];
-  for (const { pid } of tree)
-    tree.push(...all.flatMap((other) => (other.parent === pid && identify(other.pid)) || []));
+  for (const { pid } of tree) tree.push(...all.flatMap((other) => (other.parent === pid && identify(other.pid)) || []));
   return tree;
 }
 

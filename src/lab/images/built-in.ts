@@ -23,7 +23,16 @@ const pauseRepositories = [
 const postgresVersions = ["18.6"];
 /** `.internal` is reserved for private use, so no public registry can answer for it. */
 const amarreRepository = "amarre.internal/amarre";
-const volumePrograms = ["mkfs.xfs", "xfs_growfs", "losetup", "mount", "umount", "blkid", "fsfreeze", "fallocate"] as const;
+const volumePrograms = [
+  "mkfs.xfs",
+  "xfs_growfs",
+  "losetup",
+  "mount",
+  "umount",
+  "blkid",
+  "fsfreeze",
+  "fallocate",
+] as const;
 
 /** Builds them, offers them to the cluster's nodes, and returns the name of Amarre's. */
 export async function shelveBuiltInImages(home: Home, options: FetchOptions): Promise<string> {

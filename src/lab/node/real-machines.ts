@@ -63,7 +63,8 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
   }
 
   async function makeDisk(name: string): Promise<number> {
-    if (freemem() < leastFreeBytes) throw new NoRoom(`this host has under ${leastFreeBytes / 2 ** 20} MiB of memory left`);
+    if (freemem() < leastFreeBytes)
+      throw new NoRoom(`this host has under ${leastFreeBytes / 2 ** 20} MiB of memory left`);
     const slot = freeSlot();
     taken.set(name, slot);
     await rm(folderOf(name), { recursive: true, force: true });

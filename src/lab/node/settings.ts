@@ -66,7 +66,8 @@ export function containerdService(proxyUrl?: string): Service {
 
 /** `host` is what the kubelet will find. It reserves the difference, which leaves the machine's allocatable. */
 export function kubeletSettings(machine: Machine, slot: number, host: Resources): TextFiles {
-  const surplus = (name: string) => Math.max(0, Math.floor((host[name] ?? 0) - (machine.allocatable[name] ?? Infinity)));
+  const surplus = (name: string) =>
+    Math.max(0, Math.floor((host[name] ?? 0) - (machine.allocatable[name] ?? Infinity)));
   const config = {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
