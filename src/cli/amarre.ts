@@ -3,6 +3,8 @@ import { Command } from "commander";
 import { downCommand } from "./down.ts";
 import { envCommand } from "./env.ts";
 import { exitOnError } from "./exit.ts";
+import { explainCommand } from "./explain.ts";
+import { planCommand } from "./plan.ts";
 
 // Each command's file declares its flags and loads the rest of its code only when it runs.
 const program = new Command("amarre")
@@ -10,5 +12,6 @@ const program = new Command("amarre")
   .showSuggestionAfterError();
 
 program.addCommand(downCommand).addCommand(envCommand);
+program.addCommand(planCommand).addCommand(explainCommand);
 
 await exitOnError(() => program.parseAsync());

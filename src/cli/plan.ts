@@ -1,0 +1,19 @@
+import { Command } from "commander";
+import { type PlanFlags, withPlanFlags } from "./plan/flags.ts";
+
+export const planCommand = withPlanFlags(new Command("plan"), ["table", "wide", "json", "yaml"])
+  .description("Show the nodes that would be launched and removed, and their price. Changes nothing")
+  .addHelpText(
+    "after",
+    `
+Examples:
+  amarre plan -f manifests/
+  helm template ./chart | amarre plan -f - --catalog azure
+  amarre plan --context production -o wide
+
+Exits with 2 if a pod has no place.`,
+  )
+  .action(async (flags: PlanFlags) => {
+    const { printPlan } = await import("./plan/print.ts");
+    if (!(await printPlan(flags))) process.exitCode = 2;
+  });

@@ -1,0 +1,33 @@
+import { type Command, Option } from "commander";
+
+/** The flags that `plan` and `explain` share. */
+export interface PlanFlags {
+  readonly filename?: readonly string[];
+  readonly live?: boolean;
+  readonly namespace?: string;
+  readonly context?: string;
+  readonly kubeconfig?: string;
+  readonly catalog?: string;
+  readonly whatIf?: boolean;
+  readonly output: string;
+}
+
+export function withPlanFlags(command: Command, formats: readonly string[]): Command {
+  const repeatable = (path: string, earlier: readonly string[] = []) => [...earlier, path];
+  return command
+    .option(
+      "-f, --filename <path>",
+      "a file, a folder, or - for stdin; repeatable (default: the live cluster)",
+      repeatable,
+    )
+    .option("--live", "read the cluster too, and lay the files over it")
+    .option("--kubeconfig <file>", "the kubeconfig to use; implies --live")
+    .option("--context <name>", "the context to use; implies --live")
+    .option("-n, --namespace <name>", "the namespace of objects that name none")
+    .option("--catalog <aws|azure|file>", "the prices to use (default: by each NodePool's node class)")
+    .option("--what-if", "also replace nodes that belong to no NodePool (default: only if there is no NodePool)")
+    .option("--no-what-if", "leave those nodes as they are")
+    .addOption(new Option("-o, --output <format>", "the format").choices(formats).default("table"))
+    .addOption(new Option("-A, --all-namespaces", "a plan always covers them all").hideHelp())
+    .addOption(new Option("-R, --recursive", "folders are always searched in depth").hideHelp());
+}

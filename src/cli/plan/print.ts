@@ -1,0 +1,59 @@
+import { dump } from "js-yaml";
+import { builtInCatalog, type Catalog } from "../../catalog/catalog.ts";
+import { type Forecast, forecast } from "../../inventory/forecast.ts";
+import { Inventory } from "../../inventory/inventory.ts";
+import { readFiles } from "../../inventory/read-files.ts";
+import { planDocument } from "./document.ts";
+import { explain, explanationText, subjectOf } from "./explanation.ts";
+import type { PlanFlags } from "./flags.ts";
+import { notesOn } from "./notes.ts";
+import { planTable } from "./table.ts";
+import { printable } from "./text.ts";
+
+/** Prints the plan, as `amarre plan` does. Returns whether every pod has a place. */
+export async function printPlan(flags: PlanFlags): Promise<boolean> {
+  const result = await forecastFrom(flags);
+  if (flags.output === "table" || flags.output === "wide") console.log(planTable(result, flags.output === "wide"));
+  else {
+    for (const note of notesOn(result)) console.error(printable(note));
+    console.log(serialised(planDocument(result), flags.output));
+  }
+  return result.plan.unschedulable.length === 0;
+}
+
+/** Returns false for a pod that has no place. */
+export async function printExplanation(target: string, flags: PlanFlags): Promise<boolean> {
+  const subject = subjectOf(target, flags.namespace);
+  const result = await forecastFrom(flags);
+  const explanation = explain(subject, result.plan, result.objects);
+  console.log(flags.output === "table" ? explanationText(explanation, result) : serialised(explanation, flags.output));
+  return explanation.outcome !== "unschedulable";
+}
+
+async function forecastFrom(flags: PlanFlags): Promise<Forecast> {
+  const { filename: files = [], kubeconfig, context, namespace, whatIf } = flags;
+  const inventory = new Inventory(namespace);
+  const catalog = await catalogNamed(flags.catalog, inventory);
+  if (flags.live || files.length === 0 || kubeconfig || context) {
+    throw new Error("only files can be read; name them with -f");
+  }
+  if (files.length > 0) await readFiles(inventory, files);
+  const result = forecast(inventory, { catalog, whatIf });
+  for (const warning of result.warnings) console.error(`warning: ${printable(warning)}`);
+  return result;
+}
+
+async function catalogNamed(name: string | undefined, { warnings }: Inventory): Promise<Catalog | undefined> {
+  if (name === undefined) return undefined;
+  if (name === "aws" || name === "azure") return builtInCatalog(name);
+  if (/^\w*$/.test(name))
+    throw new Error(`--catalog: expected aws, azure or a file's path, such as ./${name || "prices.csv"}`);
+  const { readCatalog } = await import("../../inventory/catalog-file/read.ts");
+  return readCatalog(name, warnings);
+}
+
+function serialised(value: object, format: string): string {
+  const json = JSON.stringify(value, null, 2);
+  if (format === "json") return json;
+  return dump(JSON.parse(json), { lineWidth: -1 }).trimEnd();
+}

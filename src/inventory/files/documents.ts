@@ -1,0 +1,148 @@
+import {
+  boolYaml11Tag,
+  CORE_SCHEMA,
+  intYaml11Tag,
+  loadAll,
+  mergeTag,
+  NOT_RESOLVED,
+  type ScalarTagDefinition,
+  YAMLException,
+} from "js-yaml";
+import { messageOf } from "../../kube/errors.ts";
+import { grouped, limits } from "../limits.ts";
+import type { Warnings } from "../warnings.ts";
+import { lineFinder, linesBefore, type Path } from "./line.ts";
+import type { Source } from "./source.ts";
+
+export interface Document {
+  /** As for Kubernetes, a field that is null is absent. */
+  readonly value: unknown;
+  /** `file:line` of a field. */
+  readonly place: (path?: Path) => string;
+}
+
+/** A stretch of a file that can be parsed alone. */
+interface Piece {
+  readonly text: string;
+  readonly offset: number;
+}
+
+// YAML 1.1 as kubectl reads it: `yes` is true and 010 is 8, but 12:30 and dates stay text.
+const integer: ScalarTagDefinition = {
+  ...intYaml11Tag,
+  resolve: (source, ...rest) => (source.includes(":") ? NOT_RESOLVED : intYaml11Tag.resolve(source, ...rest)),
+};
+const schema = CORE_SCHEMA.withTags(boolYaml11Tag, integer, mergeTag);
+const listPieceLength = 1024 ** 2;
+
+/** The YAML or JSON documents of a file, without the empty ones. */
+export function* documentsOf(source: Source, warnings: Warnings): Generator<Document> {
+  const dropNulls = nullDropper(source.text.length + limits.aliasedValues);
+  for (const whole of yamlDocuments(source.text)) {
+    const parsed = parseJson(whole) ?? parseLongList(whole) ?? [[whole, parseYaml(whole, source, warnings)] as const];
+    for (const [piece, values] of parsed) {
+      const lineOf = lineFinder(piece.text, () => 1 + linesBefore(source.text, piece.offset));
+      for (const [index, value] of values.entries()) {
+        if (value === null || value === undefined) continue;
+        const place = (path: Path = []) => [source.name, lineOf([index, ...path]) ?? []].flat().join(":");
+        const excess = dropNulls(value);
+        if (excess) throw new Error(`${place()}: ${excess}`);
+        yield { value, place };
+      }
+    }
+  }
+}
+
+function split({ text, offset }: Piece, boundary: RegExp, minLength = 1): Piece[] {
+  const pieces: Piece[] = [];
+  for (let start = 0; start < text.length; ) {
+    boundary.lastIndex = start + minLength;
+    const end = boundary.exec(text)?.index ?? text.length;
+    pieces.push({ text: text.slice(start, end), offset: offset + start });
+    start = end;
+  }
+  return pieces;
+}
+
+function yamlDocuments(text: string): Piece[] {
+  const whole = { text, offset: 0 };
+  // A directive belongs to the document after it.
+  return /^%(YAML|TAG) /m.test(text) ? [whole] : split(whole, /^---(?=\s|$)/gm);
+}
+
+type Parsed = readonly (readonly [Piece, readonly unknown[]])[];
+
+/** One value, or several in a row as `jq` prints them. Anything else is left to YAML, whose errors have a line. */
+function parseJson(whole: Piece): Parsed | undefined {
+  if (!/^\s*[{[]/.test(whole.text)) return undefined;
+  const attempt = (pieces: readonly Piece[]) => {
+    try {
+      return pieces.map((piece) => [piece, [JSON.parse(piece.text)]] as const);
+    } catch {
+      return undefined;
+    }
+  };
+  return attempt([whole]) ?? attempt(split(whole, /^\{/gm).filter(({ text }) => text.trim()));
+}
+
+/** Parses the items of a long List from kubectl a few at a time: the parser needs many times its input in memory. */
+function parseLongList({ text, offset }: Piece): Parsed | undefined {
+  const head = /^(?:---\n)?apiVersion: v1\nitems:\n(?=- )/.exec(text)?.[0].length;
+  const end = text.lastIndexOf("\nkind: List\n") + 1;
+  if (head === undefined || end < listPieceLength) return undefined;
+  try {
+    const pieces = split({ text: text.slice(head, end), offset: offset + head }, /^- /gm, listPieceLength);
+    return pieces.map((piece) => [piece, loadAll(piece.text, { schema, maxAliases: 0 })] as const);
+  } catch {
+    return undefined;
+  }
+}
+
+function parseYaml(piece: Piece, source: Source, warnings: Warnings, lastKeyWins = false): unknown[] {
+  try {
+    return loadAll(piece.text, {
+      schema,
+      json: lastKeyWins,
+      maxDepth: limits.depth,
+      maxTotalMergeKeys: limits.aliasedValues,
+    });
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw new Error(`${source.name}: ${messageOf(error)}`);
+    const { line = 0, column = 0 } = error.mark ?? {};
+    const place = () => `${source.name}:${1 + linesBefore(source.text, piece.offset) + line}`;
+    if (!/duplicated mapping key/.test(error.reason)) {
+      const hint = /^[^#\n]*\{\{/m.test(piece.text) ? "; if this is a chart, pipe `helm template` to -f -" : "";
+      throw new Error(`${place()}: not valid YAML or JSON: ${error.reason}${hint}`);
+    }
+    const key = /^[^:]*/.exec(piece.text.split("\n", line + 1)[line]?.slice(column) ?? "")?.[0];
+    if (column === 0 || (piece.text.match(/^kind:/gm)?.length ?? 0) > 1) {
+      throw new Error(`${place()}: ${key} is set twice; put a line of --- between two objects`);
+    }
+    // Charts do this to labels, and Helm installs them all the same.
+    warnings.add("fields set twice", () => `${place()}: ${key} is set twice; the last value counts`);
+    return parseYaml(piece, source, warnings, true);
+  }
+}
+
+/** Aliases share their values, so parsing is cheap; this walk meets each use, and says when they are too many. */
+function nullDropper(maxValues: number): (document: unknown) => string | undefined {
+  let values = 0;
+  const walk = (value: unknown, depth: number): string | undefined => {
+    if (++values > maxValues) return `aliases expand past the limit of ${grouped(limits.aliasedValues)} values`;
+    if (typeof value !== "object" || value === null) return undefined;
+    if (depth > limits.depth) return `values are nested past the limit of ${limits.depth} levels`;
+    if (Array.isArray(value) && value.includes(null)) {
+      let kept = 0;
+      for (const item of value) if (item !== null) value[kept++] = item;
+      value.length = kept;
+    }
+    for (const key in value) {
+      const field: unknown = Reflect.get(value, key);
+      if (field === null) Reflect.deleteProperty(value, key);
+      const excess = walk(field, depth + 1);
+      if (excess) return excess;
+    }
+    return undefined;
+  };
+  return (document) => walk(document, 0);
+}

@@ -1,0 +1,97 @@
+import { builtInCatalog, type Catalog } from "../catalog/catalog.ts";
+import { NodeClaim } from "../kinds/node-claim.ts";
+import { nodeLabels } from "../kinds/node-labels.ts";
+import { NodePool } from "../kinds/node-pool.ts";
+import { LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim } from "../kube/generated/core.ts";
+import { RuntimeClass } from "../kube/generated/node.ts";
+import { PodDisruptionBudget } from "../kube/generated/policy.ts";
+import { PriorityClass } from "../kube/generated/scheduling.ts";
+import { CSINode, StorageClass } from "../kube/generated/storage.ts";
+import { plan } from "../planner/plan.ts";
+import type { Plan } from "../planner/result.ts";
+import { generalPool } from "./general-pool.ts";
+import type { Inventory } from "./inventory.ts";
+import { likelyCloud, offersFor } from "./offers.ts";
+import { warnOfSlips } from "./slips.ts";
+import { type ClusterObjects, snapshotOf } from "./snapshot.ts";
+import { expandWorkloads } from "./workloads.ts";
+
+export interface ForecastOptions {
+  /** The default is the built-in catalogue of each pool's node class. */
+  readonly catalog?: Catalog | undefined;
+  /** Whether nodes that belong to no NodePool may be replaced. The default is yes only when there is no NodePool. */
+  readonly whatIf?: boolean | undefined;
+  readonly now?: Date;
+}
+
+/** A plan, and what a reader must know to trust it. */
+export interface Forecast {
+  readonly plan: Plan;
+  readonly objects: ClusterObjects;
+  readonly catalogs: readonly Catalog[];
+  /** What the assumed pool allows, when the input has none. */
+  readonly assumedPool: string | undefined;
+  readonly unmanagedNodes: number;
+  readonly whatIf: boolean;
+  readonly passedOver: ReadonlyMap<string, number>;
+  readonly warnings: readonly string[];
+}
+
+export function forecast(inventory: Inventory, options: ForecastOptions = {}): Forecast {
+  warnOfSlips(inventory);
+  const workloads = expandWorkloads(inventory);
+  const pools = usablePools(inventory);
+  const general =
+    pools.length > 0 ? undefined : generalPool(options.catalog ?? builtInCatalog(likelyCloud(inventory)), workloads);
+  const nodes = inventory.all(Node);
+  const objects: ClusterObjects = {
+    ...workloads,
+    nodes,
+    nodePools: general ? [general.pool] : pools,
+    nodeClaims: inventory.all(NodeClaim),
+    persistentVolumes: inventory.all(PersistentVolume),
+    persistentVolumeClaims: inventory.all(PersistentVolumeClaim),
+    storageClasses: inventory.all(StorageClass),
+    csiNodes: inventory.all(CSINode),
+    podDisruptionBudgets: inventory.all(PodDisruptionBudget),
+    namespaces: inventory.all(Namespace),
+    limitRanges: inventory.all(LimitRange),
+    priorityClasses: inventory.all(PriorityClass),
+    runtimeClasses: inventory.all(RuntimeClass),
+  };
+  if (nodes.length > 0 && workloads.pods.length + workloads.podGroups.length === 0) {
+    inventory.warnings.add(
+      "the input has nodes and no pods, so every node looks empty; add the pods of all namespaces",
+    );
+  }
+  const { catalogs, ...prices } = offersFor(inventory, objects, options.catalog);
+  const managed = new Set(objects.nodePools?.map(({ metadata }) => metadata.name));
+  const whatIf = options.whatIf ?? general !== undefined;
+  const snapshot = snapshotOf(objects, { ...prices, now: options.now ?? new Date() });
+  const result = plan(snapshot, { mode: "repack", replaceUnmanaged: whatIf });
+  return {
+    plan: result,
+    objects,
+    catalogs,
+    assumedPool: general?.description,
+    unmanagedNodes: nodes.filter(({ metadata }) => !managed.has(metadata.labels?.[nodeLabels.nodePool] ?? "")).length,
+    whatIf,
+    passedOver: inventory.passedOver,
+    warnings: [...inventory.warnings.list(), ...result.warnings],
+  };
+}
+
+/** Without the pools of a running cluster whose class we cannot serve, such as a Windows one. */
+function usablePools(inventory: Inventory): NodePool[] {
+  let refusal = [...inventory.leftOut].find(([name]) => name.startsWith("NodePool/"))?.[1];
+  const pools = inventory.all(NodePool).filter((pool) => {
+    const { kind, name } = pool.spec.template.spec.nodeClassRef;
+    const reason = inventory.leftOut.get(`${kind}/${name}`);
+    if (reason) inventory.warnings.add(`NodePool/${pool.metadata.name} is left out of the plan with its ${kind}`);
+    refusal ??= reason;
+    return !reason;
+  });
+  // Assuming a general pool in place of the cluster's own would answer another question.
+  if (pools.length === 0 && refusal) throw new Error(refusal);
+  return pools;
+}
