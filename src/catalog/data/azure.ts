@@ -17,7 +17,7 @@ Standard_B16ms,amd64,16,65536,0.666
 Standard_B16pls_v2,arm64,16,32768,0.476
 Standard_B16ps_v2,arm64,16,65536,0.611
 Standard_B16s_v2,amd64,16,65536,0.739
-Standard_B1ls,amd64,1,0,0.0052
+Standard_B1ls,amd64,1,512,0.0052
 Standard_B1ms,amd64,1,2048,0.0207
 Standard_B1s,amd64,1,1024,0.0104
 Standard_B20ms,amd64,20,81920,0.832
