@@ -12,7 +12,10 @@ export type Stored<T extends KubeObject = KubeObject> = T & {
 };
 
 /** Where a kind is served, and what its objects look like when read (`T`) and when written (`Written`). */
-export interface Kind<T extends KubeObject = KubeObject, Written = Omit<T, "apiVersion" | "kind">> {
+export interface Kind<
+  T extends KubeObject = KubeObject,
+  Written extends Pick<KubeObject, "metadata"> = Pick<T, "metadata"> & Omit<T, "apiVersion" | "kind">,
+> {
   readonly apiVersion: T["apiVersion"];
   readonly kind: T["kind"];
   readonly plural: string;

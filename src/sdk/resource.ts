@@ -39,8 +39,10 @@ export interface CustomObject<ApiVersion extends string, Name extends string, Sp
   readonly status?: DeepReadonly<Partial<Status>> & { readonly conditions?: readonly Condition<Type>[] };
 }
 
-export interface Resource<T extends KubeObject = KubeObject, Written = Pick<KubeObject, "metadata">>
-  extends Kind<T, Written> {
+export interface Resource<
+  T extends KubeObject = KubeObject,
+  Written extends Pick<KubeObject, "metadata"> = Pick<KubeObject, "metadata">,
+> extends Kind<T, Written> {
   readonly definition: ResourceDefinition;
 }
 

@@ -1,0 +1,35 @@
+import type { Agent } from "node:http";
+import { BlockList, isIP } from "node:net";
+
+/** The proxy that `HTTPS_PROXY` and `NO_PROXY` choose for a server, by kubectl's rules. */
+export function proxyFromEnvironment(server: string, env: NodeJS.ProcessEnv): string | undefined {
+  const url = new URL(server);
+  const proxy = url.protocol === "https:" ? env.HTTPS_PROXY || env.https_proxy : env.HTTP_PROXY || env.http_proxy;
+  if (!proxy) return undefined;
+  const host = url.hostname.replace(/^\[|\]$/g, "");
+  const exempt = ["localhost", "127.0.0.0/8", "::1", ...(env.NO_PROXY || env.no_proxy || "").toLowerCase().split(",")];
+  if (exempt.some((entry) => covers(entry.trim(), host, url.port || "443"))) return undefined;
+  return proxy.includes("://") ? proxy : `http://${proxy}`;
+}
+
+function covers(entry: string, host: string, port: string): boolean {
+  if (entry === "*" || entry === host) return true;
+  const [network = "", bits] = entry.split("/");
+  if (bits !== undefined) {
+    if (!isIP(host) || isIP(host) !== isIP(network)) return false;
+    const [range, family] = [new BlockList(), isIP(host) === 4 ? "ipv4" : "ipv6"] as const;
+    range.addSubnet(network, Number(bits), family);
+    return range.check(host, family);
+  }
+  const name = entry.replace(new RegExp(`:${port}$`), "").replace(/^\*\./, ".");
+  return name !== "" && (host === name || host.endsWith(name.startsWith(".") ? name : `.${name}`));
+}
+
+export async function proxyAgent(proxyUrl: string): Promise<Agent> {
+  const options = { keepAlive: true };
+  // kubectl lets a SOCKS proxy resolve the server's name, which is what socks5h means to the library.
+  if (proxyUrl.startsWith("socks")) {
+    return new (await import("socks-proxy-agent")).SocksProxyAgent(proxyUrl.replace(/^socks5:/, "socks5h:"), options);
+  }
+  return new (await import("https-proxy-agent")).HttpsProxyAgent(proxyUrl, options);
+}
