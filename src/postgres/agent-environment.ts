@@ -1,0 +1,66 @@
+import { z } from "zod";
+import { instanceId } from "./protocol/wire.ts";
+
+/** Where things are in an instance's pod. */
+export const podLayout = {
+  volume: "/var/lib/postgresql/data",
+  scratch: "/controller",
+  run: "/controller/run",
+  credentials: "/etc/amarre/credentials",
+  port: 5432,
+  probePort: 8000,
+  peerPort: 8001,
+} as const;
+
+/** The files of the credentials folder. */
+export const credentialFiles = {
+  ca: "ca.crt",
+  serverCert: "server.crt",
+  serverKey: "server.key",
+  clientCert: "client.crt",
+  clientKey: "client.key",
+  username: "username",
+  password: "password",
+} as const;
+
+/** The role, and the name in the certificate, by which instances know one another. */
+export const replicationUser = "streaming_replica";
+
+const port = (fallback: number) => z.coerce.number().int().min(1).max(65_535).default(fallback);
+
+const variables = z.object({
+  AMARRE_CLUSTER: z.string(),
+  AMARRE_INSTANCE: instanceId,
+  POD_NAMESPACE: z.string(),
+  POD_NAME: z.string(),
+  POD_UID: z.string(),
+  POD_IP: z.union([z.ipv4(), z.ipv6()]),
+  // A pod leaves the rest at their defaults. They let the agent run as a plain process.
+  AMARRE_VOLUME: z.string().default(podLayout.volume),
+  AMARRE_CREDENTIALS: z.string().default(podLayout.credentials),
+  AMARRE_LISTEN: z.string().optional(),
+  AMARRE_PROBE_PORT: port(podLayout.probePort),
+  AMARRE_PEER_PORT: port(podLayout.peerPort),
+  PGHOST: z.string().default(podLayout.run),
+  PGPORT: port(podLayout.port),
+});
+
+export type AgentEnvironment = ReturnType<typeof readEnvironment>;
+
+export function readEnvironment(env: NodeJS.ProcessEnv) {
+  const { data, error } = variables.safeParse(env);
+  if (!data) throw new Error(`the variable ${error.issues[0]?.path.join("")} is missing or malformed`);
+  return {
+    cluster: data.AMARRE_CLUSTER,
+    self: data.AMARRE_INSTANCE,
+    pod: { namespace: data.POD_NAMESPACE, name: data.POD_NAME, uid: data.POD_UID },
+    address: { host: data.POD_IP, port: data.PGPORT, peerPort: data.AMARRE_PEER_PORT },
+    listenHost: data.AMARRE_LISTEN,
+    probePort: data.AMARRE_PROBE_PORT,
+    volumeFolder: data.AMARRE_VOLUME,
+    dataFolder: `${data.AMARRE_VOLUME}/pgdata`,
+    credentialsFolder: data.AMARRE_CREDENTIALS,
+    /** Sockets, configuration and keys. None of it outlives the pod, so no clone inherits it. */
+    runFolder: data.PGHOST,
+  };
+}

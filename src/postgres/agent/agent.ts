@@ -1,0 +1,225 @@
+import { messageOf } from "../../kube/errors.ts";
+import { sameQuorum } from "../protocol/authority.ts";
+import type { Heartbeat } from "../protocol/heartbeat.ts";
+import { nextStep } from "../protocol/next-step.ts";
+import type { Report } from "../protocol/report.ts";
+import { suspectsPrimary } from "../protocol/standby.ts";
+import { timing } from "../protocol/timing.ts";
+import { living, type Step, type View } from "../protocol/view.ts";
+import { type Action, describe, type Means, perform } from "./actions.ts";
+import type { Bell } from "./bell.ts";
+import { type Credentials, loadCredentials } from "./credentials.ts";
+import { guardWrites } from "./guard.ts";
+import { log, warner } from "./log.ts";
+import { Peers } from "./peers.ts";
+import { PrimaryProbe } from "./primary-probe.ts";
+import type { Publisher } from "./publisher.ts";
+import { StandbyProbe } from "./standby-probe.ts";
+import type { Snapshot } from "./store.ts";
+
+const credentialsEveryMs = 2000;
+/** After any action the next one is likely soon, so the agent looks often for this long. */
+const alertMs = 3000;
+/** A standby's reads grow stale, so it leaves its Services when it cannot stream from a living primary for this long. */
+const staleMs = 30_000;
+
+/** Observes, decides by `nextStep`, acts, and tells the others and the operator how it stands. */
+export class Agent {
+  readonly #means: Means;
+  readonly #publisher: Publisher;
+  readonly #bell: Bell;
+  readonly #peers: Peers;
+  readonly #stop = new AbortController();
+  readonly #warn = warner();
+  #credentials: Credentials;
+  #credentialsAt = performance.now();
+  #stoppingSince: number | undefined;
+  #view: View | undefined;
+  #actedAt = performance.now();
+  #hasStreamed = false;
+  #failure: { readonly why: string; readonly count: number } | undefined;
+
+  constructor(means: Means, credentials: Credentials, publisher: Publisher, bell: Bell) {
+    this.#means = means;
+    this.#credentials = credentials;
+    this.#publisher = publisher;
+    this.#bell = bell;
+    this.#peers = new Peers(means.env, credentials, () => this.#heartbeat(), bell.ring);
+  }
+
+  /** Whether its Services should send it clients. */
+  get ready(): boolean {
+    const view = this.#view;
+    if (!view || this.#stoppingSince !== undefined) return false;
+    const { server, record } = view;
+    if (server.state === "primary") return server.admitsClients;
+    return (
+      server.state === "standby" && this.#hasStreamed && !(server.idleMs > staleMs && living(view, record.primary))
+    );
+  }
+
+  stop(): void {
+    this.#stoppingSince ??= performance.now();
+    this.#stop.abort(new Error("its pod is stopping"));
+    this.#bell.ring();
+  }
+
+  async run(): Promise<void> {
+    const { store, instance } = this.#means;
+    await this.#peers.listen();
+    guardWrites(this.#means, this.#peers);
+    for (;;) {
+      try {
+        const snapshot = store.current;
+        const view = await this.#observe(snapshot);
+        const step = nextStep(view);
+        if (step.do === "exit") return;
+        if (step.do === "wait") await this.#rest(step, view);
+        else await this.#act(step, view, snapshot);
+      } catch (error) {
+        if (this.#stoppingSince !== undefined && !instance.running) return;
+        await this.#backOff(messageOf(error));
+      }
+    }
+  }
+
+  async #observe(snapshot: Snapshot): Promise<View> {
+    const { env, instance, volume } = this.#means;
+    const { record, settings, phaseSince } = snapshot;
+    this.#peers.track(record);
+    await instance.tuner.consider(settings.tuning);
+    const others = Object.entries(record.members)
+      .filter(([id, { state, address }]) => id !== env.self && state !== "retired" && address)
+      .map(([id]) => id);
+    const server = await instance.observe(others);
+    if (server.state === "primary" || server.state === "standby") {
+      const serving = server.state === "primary" && record.primary === env.self && !record.election;
+      // Trouble with settings or certificates must not hold up a failover.
+      await this.#tend(snapshot, serving).catch((error: unknown) => this.#warn(messageOf(error)));
+    }
+    if (server.state === "standby") this.#hasStreamed ||= server.idleMs === 0;
+    const now = performance.now();
+    const myTurn = record.restart?.instance === env.self && record.restart.settings === settings.tuning.digest;
+    this.#view = {
+      self: env.self,
+      address: env.address,
+      record,
+      phaseMs: now - phaseSince,
+      policy: settings.policy,
+      volume: volume.view,
+      server,
+      peers: this.#peers.view(),
+      stoppingMs: this.#stoppingSince === undefined ? undefined : now - this.#stoppingSince,
+      restartDue: myTurn && instance.running?.needsRestart === true,
+    };
+    return this.#view;
+  }
+
+  async #tend({ settings }: Snapshot, serving: boolean): Promise<void> {
+    const { env, instance } = this.#means;
+    await instance.tend(settings, this.#credentials, serving);
+    if (performance.now() - this.#credentialsAt < credentialsEveryMs) return;
+    this.#credentialsAt = performance.now();
+    const credentials = await loadCredentials(env, this.#credentials);
+    if (credentials === this.#credentials) return;
+    log("info", "its Secrets have changed");
+    this.#credentials = credentials;
+    this.#peers.renew(credentials);
+    await instance.running?.reconfigure();
+  }
+
+  async #act(step: Action, view: View, snapshot: Snapshot): Promise<void> {
+    const { instance } = this.#means;
+    const why = describe(step, view);
+    // Taking a barrier goes on in the background, and the step stands until it is done.
+    if (step.do === "take-barrier") {
+      await perform(step, snapshot, this.#means, this.#stop.signal);
+      return this.#rest({ do: "wait", why }, view);
+    }
+    log("info", why);
+    if (step.do === "initdb" || step.do === "clone" || step.do === "rewind" || step.do === "stop") {
+      if (!this.#failure) this.#report("busy", why);
+    }
+    this.#actedAt = performance.now();
+    await perform(step, snapshot, this.#means, this.#stop.signal);
+    this.#actedAt = performance.now();
+    this.#peers.askNow();
+    if (step.do === "start-primary" || step.do === "start-standby") {
+      // A server that keeps failing is started ever less often.
+      if (instance.startFailure !== undefined)
+        await this.#backOff(`PostgreSQL did not start: ${instance.startFailure}`);
+    } else this.#failure = undefined;
+  }
+
+  async #rest(step: Extract<Step, { do: "wait" }>, view: View): Promise<void> {
+    const { store } = this.#means;
+    const { server, record, peers } = view;
+    if (server.state === "primary" || server.state === "standby") this.#failure = undefined;
+    const streams = server.state === "standby" && server.idleMs === 0 && server.source?.epoch === record.epoch;
+    const serves = server.state === "primary" && server.admitsClients;
+    const paused = this.#standbyProbe?.paused;
+    if (this.#failure) this.#report("stuck", this.#failure.why);
+    else if (step.stuck) this.#report("stuck", step.why);
+    else if (serves) this.#report("serving", step.why);
+    else if (streams && paused) this.#report("busy", "its replay is paused");
+    else this.#report(streams ? "streaming" : "busy", step.why);
+    if (serves) this.#publisher.route(record);
+
+    // A watch can stall unnoticed for a while after a partition.
+    if ([...peers.values()].some(({ last }) => last && last.revision > store.current.record.revision)) {
+      store.refresh().catch((error: unknown) => this.#warn(`cannot read the authority record: ${messageOf(error)}`));
+    }
+    const settled = streams || (serves && sameQuorum(record.quorum, record.enabled));
+    const alert = !settled && performance.now() - this.#actedAt < alertMs;
+    await this.#bell.sleep(alert ? 25 : settled ? timing.heartbeatMs : 200);
+  }
+
+  async #backOff(why: string): Promise<void> {
+    const count = (this.#failure?.count ?? 0) + 1;
+    this.#failure = { why, count };
+    log("error", why);
+    this.#report("stuck", why);
+    // A running server may need the agent at any moment, and so may an election.
+    const urgent = this.#means.instance.running?.answeredAt !== undefined || this.#stoppingSince !== undefined;
+    await this.#bell.sleep(Math.min(100 * 2 ** count, urgent ? 500 : 10_000));
+  }
+
+  #report(state: Report["state"], why: string): void {
+    const { store, instance, volume } = this.#means;
+    const { tuner, running, passwordFault } = instance;
+    const refusal = tuner.refusal ?? (running?.writableEpoch === undefined ? undefined : passwordFault);
+    this.#publisher.report({
+      version: 1,
+      epoch: this.#view?.record.epoch ?? store.current.record.epoch,
+      state: state === "busy" && volume.view.data === "none" ? "copying" : state,
+      why,
+      settings: tuner.refusal === undefined ? running?.tuning.digest : tuner.digest,
+      refusal,
+      needsRestart: running?.needsRestart ?? false,
+    });
+  }
+
+  get #standbyProbe(): StandbyProbe | undefined {
+    const probe = this.#means.instance.running?.probe;
+    return probe instanceof StandbyProbe ? probe : undefined;
+  }
+
+  #heartbeat(): Heartbeat {
+    const { env, store, instance, volume } = this.#means;
+    const { record } = store.current;
+    const { running } = instance;
+    const serving = running?.writableEpoch === record.epoch && !record.election && !running.postmaster.askedToStop;
+    return {
+      version: 1,
+      id: env.self,
+      epoch: Math.max(record.epoch, volume.view.epoch),
+      revision: record.revision,
+      fit: instance.fit,
+      stopping: this.#stoppingSince !== undefined,
+      suspects: this.#view?.record.epoch === record.epoch && suspectsPrimary(this.#view),
+      follows: this.#standbyProbe?.source?.epoch === record.epoch,
+      replays: this.#standbyProbe?.replays ?? false,
+      source: serving && running.probe instanceof PrimaryProbe ? running.probe.source : undefined,
+    };
+  }
+}

@@ -1,0 +1,123 @@
+import { userInfo } from "node:os";
+import { clusterNames } from "../../kinds/cluster-names.ts";
+import { type AgentEnvironment, credentialFiles, replicationUser } from "../agent-environment.ts";
+import type { Address, Quorum } from "../protocol/authority.ts";
+import type { Tuning } from "../protocol/settings.ts";
+import { configValue, connectionString, identifier } from "./quote.ts";
+
+/** The protocol's part of PostgreSQL's configuration. */
+export interface Stance {
+  readonly quorum: Quorum;
+  readonly admitsClients: boolean;
+  readonly source?: Address | undefined;
+  readonly floors?: Readonly<Record<string, number>> | undefined;
+}
+
+/** A standby's setting, so that no commit returns between its promotion and the record's naming it. */
+export const unmeetableQuorum: Quorum = { voters: [], acks: 1 };
+
+/** A session that shows this parameter's newest value began after the postmaster passed that reload on. */
+export const generationParameter = "amarre.generation";
+
+export function configurationFiles(env: AgentEnvironment, tuning: Tuning, stance: Stance, generation: number) {
+  const parameters = {
+    ...userParameters(tuning),
+    ...raisedParameters(tuning, stance.floors),
+    ...fixedParameters(env, stance),
+    [generationParameter]: String(generation),
+  };
+  return {
+    "postgresql.conf": lines(Object.entries(parameters).map(([name, value]) => `${name} = ${configValue(value)}`)),
+    "pg_hba.conf": lines([
+      "local all all peer map=local",
+      "local replication postgres peer map=local",
+      `hostssl postgres,replication ${replicationUser} all cert`,
+      `host all ${replicationUser} all reject`,
+      ...(stance.admitsClients ? [...tuning.hba, "host all all all scram-sha-256"] : []),
+    ]),
+    "pg_ident.conf": lines([`local ${identifier(userInfo().username)} postgres`]),
+  };
+}
+
+/** The parameters that a standby must hold above what the user asks, until its primary has lowered them. */
+export function raisedParameters(tuning: Tuning, floors: Stance["floors"] = {}): Record<string, string> {
+  const asked = userParameters(tuning);
+  const raised = Object.entries(floors).filter(([name, floor]) => floor > Number(asked[name]));
+  return Object.fromEntries(raised.map(([name, floor]) => [name, String(floor)]));
+}
+
+/** Reaches one instance by its address, and checks that it belongs to this Cluster. */
+export function peerConnection(env: AgentEnvironment, { host, port }: Address, applicationName: string): string {
+  return connectionString({
+    host: clusterNames(env.cluster).readWrite,
+    hostaddr: host,
+    port,
+    user: replicationUser,
+    dbname: "postgres",
+    application_name: applicationName,
+    sslmode: "verify-full",
+    sslrootcert: `${env.runFolder}/${credentialFiles.ca}`,
+    sslcert: `${env.runFolder}/${credentialFiles.clientCert}`,
+    sslkey: `${env.runFolder}/${credentialFiles.clientKey}`,
+    connect_timeout: 5,
+    tcp_user_timeout: 10_000,
+    keepalives_idle: 5,
+    keepalives_interval: 2,
+  });
+}
+
+function userParameters({ parameters, volumeBytes }: Tuning): Record<string, string> {
+  const share = (fraction: number, leastMb: number, mostMb: number): string =>
+    `${Math.max(leastMb, Math.min(mostMb, Math.floor((volumeBytes * fraction) / 2 ** 20)))}MB`;
+  return {
+    max_connections: "100",
+    max_worker_processes: "32",
+    max_wal_senders: "20",
+    max_replication_slots: "32",
+    max_prepared_transactions: "0",
+    max_locks_per_transaction: "64",
+    wal_level: "logical",
+    min_wal_size: "32MB",
+    max_wal_size: share(0.2, 32, 4096),
+    wal_keep_size: share(0.1, 16, 512),
+    // A standby that is away must not fill the primary's disk. Past this it is cloned again.
+    max_slot_wal_keep_size: share(0.25, 32, 2 ** 20),
+    wal_sender_timeout: "5s",
+    wal_receiver_timeout: "5s",
+    wal_retrieve_retry_interval: "500ms",
+    password_encryption: "scram-sha-256",
+    ssl_min_protocol_version: "TLSv1.2",
+    timezone: "UTC",
+    log_timezone: "UTC",
+    default_text_search_config: "pg_catalog.english",
+    ...Object.fromEntries(Object.entries(parameters).map(([name, value]) => [name.toLowerCase(), value])),
+  };
+}
+
+function fixedParameters(env: AgentEnvironment, { quorum, source }: Stance): Record<string, string> {
+  const inRun = (file: string): string => `${env.runFolder}/${file}`;
+  return {
+    cluster_name: env.cluster,
+    listen_addresses: env.listenHost ?? "*",
+    port: String(env.address.port),
+    unix_socket_directories: env.runFolder,
+    hba_file: inRun("pg_hba.conf"),
+    ident_file: inRun("pg_ident.conf"),
+    ssl: "on",
+    ssl_ca_file: inRun(credentialFiles.ca),
+    ssl_cert_file: inRun(credentialFiles.serverCert),
+    ssl_key_file: inRun(credentialFiles.serverKey),
+    hot_standby: "on",
+    wal_log_hints: "on",
+    // Only the agent may start a primary again, since only it can check for authority and hold clients back.
+    restart_after_crash: "off",
+    synchronous_standby_names:
+      quorum.acks === 0 ? "" : `ANY ${quorum.acks} (${quorum.voters.map(identifier).join(", ") || "amarre_nobody"})`,
+    primary_conninfo: source ? peerConnection(env, source, env.self) : "",
+    primary_slot_name: env.self,
+  };
+}
+
+function lines(all: readonly string[]): string {
+  return `${all.join("\n")}\n`;
+}

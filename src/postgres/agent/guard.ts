@@ -1,0 +1,40 @@
+import { messageOf } from "../../kube/errors.ts";
+import { noQuorum } from "../protocol/authority.ts";
+import { unconfirmedMs } from "../protocol/fence.ts";
+import { timing } from "../protocol/timing.ts";
+import type { Means } from "./actions.ts";
+import { log, warner } from "./log.ts";
+import type { Peers } from "./peers.ts";
+
+const askAfterMs = 2000;
+
+/**
+ * Stops a writable server that can no longer show that its epoch is the newest.
+ * It has a timer of its own, so that no slow step of the main loop can put it off.
+ */
+export function guardWrites({ env, store, instance }: Means, peers: Peers): void {
+  const warn = warner();
+  setInterval(() => {
+    const { running } = instance;
+    const epoch = running?.writableEpoch;
+    if (!running?.postmaster.running || epoch === undefined) return;
+    const { record } = store.current;
+    const ageOf = (peer: string): number => peers.confirmationAgeMs(peer, epoch);
+    const ageMs = unconfirmedMs(record, env.self, store.ageMs, ageOf);
+    // A deleted record may be put back once every other instance has since said that it knows no newer epoch.
+    const vouchedFor =
+      store.vacancy !== undefined &&
+      unconfirmedMs({ ...record, enabled: noQuorum }, env.self, Infinity, ageOf) <
+        performance.now() - store.vacancy.since;
+    if (record.epoch > epoch || ageMs >= timing.fenceMs) {
+      const why = record.epoch > epoch ? "a newer epoch has begun" : "neither the API server nor its standbys answer";
+      if (!running.postmaster.askedToStop) log("error", `it stops PostgreSQL at once, since ${why}`);
+      void running.postmaster.stopImmediately();
+    } else if (ageMs >= askAfterMs || vouchedFor) {
+      (vouchedFor ? store.restore() : store.refresh()).then(
+        () => warn(undefined),
+        (error: unknown) => warn(`cannot confirm its authority: ${messageOf(error)}`),
+      );
+    }
+  }, 250).unref();
+}

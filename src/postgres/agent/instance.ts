@@ -1,0 +1,188 @@
+import { chmod, readdir, rm, writeFile } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../../kube/errors.ts";
+import type { AgentEnvironment } from "../agent-environment.ts";
+import type { Quorum } from "../protocol/authority.ts";
+import type { Settings } from "../protocol/settings.ts";
+import type { Server, Source, Stopped } from "../protocol/view.ts";
+import type { InstanceId } from "../protocol/wire.ts";
+import { raisedParameters } from "./configuration.ts";
+import { type Credentials, scramVerifier } from "./credentials.ts";
+import { log, warner } from "./log.ts";
+import { readControlData } from "./programs.ts";
+import { identifier, literal } from "./quote.ts";
+import { type Role, RunningServer } from "./running-server.ts";
+import { withSession } from "./session.ts";
+import { dropTrailingPlaceholders } from "./timelines.ts";
+import { Tuner } from "./tuner.ts";
+import type { DataVolume } from "./volume.ts";
+
+const fastShutdownMs = 120_000;
+const handoverCheckpointMs = 20_000;
+const hungMs = 30_000;
+const idleMs = 2000;
+
+/** PostgreSQL across its starts and stops. */
+export class Instance {
+  readonly tuner: Tuner;
+  running: RunningServer | undefined;
+  /** Why the last start failed, until one succeeds. */
+  startFailure: string | undefined;
+  /** Why the owner's password is not the Secret's. */
+  passwordFault: string | undefined;
+  readonly #env: AgentEnvironment;
+  readonly #volume: DataVolume;
+  readonly #onExit: () => void;
+  readonly #warn = warner();
+  #stopped: Stopped = { state: "stopped", crashed: false };
+  #stoppedAt = performance.now();
+  #password: string | undefined;
+  #floorsReadAt = 0;
+
+  constructor(env: AgentEnvironment, volume: DataVolume, onExit: () => void) {
+    this.#env = env;
+    this.#volume = volume;
+    this.#onExit = onExit;
+    this.tuner = new Tuner(env, volume);
+  }
+
+  /** Whether others may count on it. Recovery may take long, so a server that is still starting is fit. */
+  get fit(): boolean {
+    const now = performance.now();
+    if (this.startFailure !== undefined) return false;
+    return this.running ? now - (this.running.answeredAt ?? now) < hungMs : now - this.#stoppedAt < idleMs;
+  }
+
+  async observe(others: readonly InstanceId[]): Promise<Server> {
+    const { running } = this;
+    if (!running) return this.#stopped;
+    const seen = running.postmaster.running ? await running.observe(others) : undefined;
+    if (!seen || !running.postmaster.running) return await this.#noteExit(running);
+    if (seen.state !== "starting") {
+      this.startFailure = undefined;
+      await this.#volume.mark("whole");
+    }
+    return seen;
+  }
+
+  async startPrimary(writableEpoch: number, quorum: Quorum): Promise<void> {
+    await rm(`${this.#env.dataFolder}/standby.signal`, { force: true });
+    await this.#start({ writableEpoch, quorum });
+  }
+
+  async startStandby(source: Source | undefined): Promise<void> {
+    const { dataFolder } = this.#env;
+    await writeFile(`${dataFolder}/standby.signal`, "");
+    // A former primary's slots would hold WAL for ever, and let others stream from a standby.
+    for (const slot of await readdir(`${dataFolder}/pg_replslot`)) {
+      if (slot.startsWith("amarre_")) await rm(`${dataFolder}/pg_replslot/${slot}`, { recursive: true });
+    }
+    await this.#start({ source, floors: (await readControlData(dataFolder)).floors });
+  }
+
+  /** `handover` checkpoints first, so that the shutdown itself, during which nobody can write, has little to do. */
+  async stop(mode: "handover" | "fast" | "immediate"): Promise<void> {
+    const { running } = this;
+    if (!running) return;
+    if (mode === "handover") {
+      await withSession(this.#env, { timeoutMs: handoverCheckpointMs }, (session) => session.query("CHECKPOINT")).catch(
+        (error: unknown) => log("warn", `the checkpoint before stopping failed: ${messageOf(error)}`),
+      );
+    }
+    running.dropSession();
+    if (mode !== "immediate") await this.#shutDownFast(running);
+    await running.postmaster.stopImmediately();
+    await this.#noteExit(running);
+  }
+
+  /** Brings an answering server's settings and the owner's password up to date. */
+  async tend({ initdb }: Settings, credentials: Credentials, serving: boolean): Promise<void> {
+    const { running, tuner } = this;
+    if (!running) return;
+    const { usable } = tuner;
+    // Rules for clients are in the file, where PostgreSQL can check them, only while clients are admitted.
+    if (usable && usable.digest !== running.tuning.digest && running.stance.admitsClients) {
+      const fault = await running.retune(usable);
+      if (fault) tuner.refuse(fault);
+    }
+    if (!running.needsRestart && running.stance.admitsClients) await tuner.runsOn(running.tuning);
+    await this.#lowerFloors(running);
+    if (serving) await this.#setPassword(running, initdb.owner, credentials);
+  }
+
+  async #start(role: Role): Promise<void> {
+    const { dataFolder } = this.#env;
+    const tuning = this.tuner.usable;
+    if (!tuning) throw new Error(`it cannot start on its settings: ${this.tuner.refusal}`);
+    // The kubelet opens a volume to its group, which PostgreSQL refuses.
+    await chmod(dataFolder, 0o700);
+    // ALTER SYSTEM would override the protocol's settings, and on one instance only.
+    await rm(`${dataFolder}/postgresql.auto.conf`, { force: true });
+    await writeFile(`${dataFolder}/postgresql.auto.conf`, "", { mode: 0o400 });
+    await dropTrailingPlaceholders(dataFolder);
+    this.#password = undefined;
+    this.running = await RunningServer.start(this.#env, tuning, role);
+    void this.running.postmaster.exited.then(this.#onExit);
+  }
+
+  /** Waits for the shutdown checkpoint rather than for the exit, which a frozen standby would delay. */
+  async #shutDownFast({ postmaster }: RunningServer): Promise<void> {
+    postmaster.requestFastShutdown();
+    const deadline = performance.now() + fastShutdownMs;
+    while (!(await postmaster.exitsWithin(200)) && performance.now() < deadline) {
+      if (await this.#shutdownPosition()) return void (await postmaster.exitsWithin(200));
+    }
+  }
+
+  async #shutdownPosition(): Promise<Stopped["shutdown"]> {
+    // A read can catch the file half written. Without the position there is merely no seal to offer.
+    return (await readControlData(this.#env.dataFolder).catch(() => undefined))?.shutdown;
+  }
+
+  async #noteExit(running: RunningServer): Promise<Stopped> {
+    const { postmaster, answeredAt, writableEpoch } = running;
+    running.dropSession();
+    const unasked = !postmaster.askedToStop;
+    if (unasked && answeredAt === undefined) {
+      this.startFailure = postmaster.cause;
+      this.tuner.startFailed(running.tuning, postmaster.cause);
+    }
+    if (unasked)
+      log("error", answeredAt === undefined ? `PostgreSQL did not start: ${postmaster.cause}` : "PostgreSQL exited");
+    if (this.#volume.view.data === "rewound") await this.#volume.mark("broken");
+    const shutdown = writableEpoch !== undefined && !unasked ? await this.#shutdownPosition() : undefined;
+    this.#stopped = { state: "stopped", crashed: unasked && answeredAt !== undefined, shutdown };
+    this.#stoppedAt = performance.now();
+    this.running = undefined;
+    return this.#stopped;
+  }
+
+  /** A standby may take a lower limit only once it has replayed the primary's lowering it. */
+  async #lowerFloors(running: RunningServer): Promise<void> {
+    const raised = raisedParameters(running.tuning, running.stance.floors);
+    if (Object.keys(raised).length === 0 || performance.now() - this.#floorsReadAt < 2000) return;
+    this.#floorsReadAt = performance.now();
+    const floors = running.writableEpoch === undefined ? (await readControlData(this.#env.dataFolder)).floors : {};
+    if (!isDeepStrictEqual(raised, raisedParameters(running.tuning, floors))) await running.reconfigure({ floors });
+  }
+
+  async #setPassword(running: RunningServer, owner: string, { username, password }: Credentials): Promise<void> {
+    if (username !== owner) {
+      this.passwordFault = `the Secret's username is not the owner of the database, ${owner}`;
+      return;
+    }
+    const session = password === this.#password ? undefined : await running.session();
+    try {
+      if (session) {
+        await session.query(
+          `ALTER ROLE ${identifier(owner)} PASSWORD ${password ? literal(scramVerifier(password)) : "NULL"}`,
+        );
+        this.#password = password;
+      }
+      this.passwordFault = undefined;
+    } catch (error) {
+      this.passwordFault = `cannot set the password of ${owner}: ${messageOf(error)}`;
+    }
+    this.#warn(this.passwordFault);
+  }
+}

@@ -1,0 +1,80 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { unlessMissing } from "./files.ts";
+import { causeIn, programEnvironment } from "./programs.ts";
+
+/** One run of the `postgres` process. */
+export class Postmaster {
+  readonly exited: Promise<void>;
+  readonly #child: ChildProcess;
+  readonly #dataFolder: string;
+  #log = "";
+  #running = true;
+  #askedToStop = false;
+
+  constructor(dataFolder: string, parameters: Readonly<Record<string, string>>) {
+    const args = Object.entries(parameters).flatMap(([name, value]) => ["-c", `${name}=${value}`]);
+    this.#dataFolder = dataFolder;
+    this.#child = spawn("postgres", ["-D", dataFolder, ...args], {
+      env: programEnvironment,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+    this.#child.stderr?.pipe(process.stderr, { end: false });
+    this.#child.stderr?.on("data", (chunk: Buffer) => {
+      if (this.#log.length < 8000) this.#log += chunk;
+    });
+    this.exited = new Promise<void>((resolve) => {
+      this.#child.on("error", (error) => {
+        this.#log += `error: ${error.message}`;
+        resolve();
+      });
+      // Its last words may still be in the pipe, which a backend that outlives it would hold open.
+      this.#child.on("exit", () => setTimeout(resolve, 100));
+      this.#child.on("close", () => resolve());
+    }).then(() => {
+      this.#running = false;
+    });
+  }
+
+  get running(): boolean {
+    return this.#running;
+  }
+
+  get askedToStop(): boolean {
+    return this.#askedToStop;
+  }
+
+  /** Why it failed to start. */
+  get cause(): string {
+    return causeIn(this.#log);
+  }
+
+  /** Asking by connection would log an error at each try. */
+  async acceptsConnections(): Promise<boolean> {
+    const lines = (await unlessMissing(readFile(`${this.#dataFolder}/postmaster.pid`, "utf8")))?.split("\n") ?? [];
+    return Number(lines[0]) === this.#child.pid && lines[7]?.trim() === "ready";
+  }
+
+  reload(): void {
+    this.#child.kill("SIGHUP");
+  }
+
+  /** Smart shutdown is never used: it lets open connections go on committing. */
+  requestFastShutdown(): void {
+    this.#askedToStop = true;
+    this.#child.kill("SIGINT");
+  }
+
+  async stopImmediately(): Promise<void> {
+    this.#askedToStop = true;
+    this.#child.kill("SIGQUIT");
+    if (!(await this.exitsWithin(10_000))) this.#child.kill("SIGKILL");
+    await this.exited;
+  }
+
+  async exitsWithin(ms: number): Promise<boolean> {
+    await Promise.race([this.exited, sleep(ms, undefined, { ref: false })]);
+    return !this.#running;
+  }
+}

@@ -1,0 +1,76 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { codeOf } from "../../kube/errors.ts";
+import { type Position, parseLsn } from "../protocol/position.ts";
+
+/** Messages are parsed, so they must be in English. */
+export const programEnvironment = { ...process.env, LC_ALL: "C" };
+
+/** The lines of a PostgreSQL program's log that say why it failed. */
+export function causeIn(log: string): string {
+  const lines = log.trim().split("\n");
+  const causes = lines.flatMap(
+    (line) => /(?:FATAL|PANIC|error):\s+(.*)|LOG:\s+((?:invalid|unrecognized) .*)/.exec(line)?.slice(1) ?? [],
+  );
+  return (causes.filter(Boolean).slice(0, 2).join("; ") || lines.at(-1) || "no message").slice(0, 400);
+}
+
+/** Runs one of the image's programs and gives its output. It has ended, children and all, when this settles. */
+export async function run(program: string, args: readonly string[], signal?: AbortSignal): Promise<string> {
+  signal?.throwIfAborted();
+  const child = spawn(program, args, { env: programEnvironment, stdio: ["ignore", "pipe", "pipe"], detached: true });
+  let [stdout, stderr] = ["", ""];
+  child.stdout.on("data", (chunk: Buffer) => (stdout += chunk));
+  child.stderr.on("data", (chunk: Buffer) => (stderr = (stderr + chunk).slice(-8000)));
+  const killGroup = (): void => {
+    try {
+      if (child.pid) process.kill(-child.pid, "SIGKILL");
+    } catch (error) {
+      if (codeOf(error) !== "ESRCH") throw error;
+    }
+  };
+  signal?.addEventListener("abort", killGroup);
+  try {
+    const [code] = await once(child, "close");
+    signal?.throwIfAborted();
+    if (code !== 0) throw new Error(`${program} failed: ${causeIn(stderr)}`);
+    return stdout;
+  } catch (error) {
+    throw codeOf(error) === "ENOENT" ? new Error(`${program} is not on the PATH of this image`) : error;
+  } finally {
+    signal?.removeEventListener("abort", killGroup);
+  }
+}
+
+export interface ControlData {
+  readonly systemId: string;
+  /** Just past the start of the shutdown checkpoint, if a primary has written one and nothing since. */
+  readonly shutdown: Position | undefined;
+  /** A standby refuses to replay with any of these lower than its primary had them. */
+  readonly floors: Readonly<Record<string, number>>;
+}
+
+export async function readControlData(dataFolder: string): Promise<ControlData> {
+  const text = await run("pg_controldata", ["--pgdata", dataFolder]);
+  if (text.includes("WARNING")) throw new Error("pg_control is damaged, or from another major version of PostgreSQL");
+  const field = (name: string): string => {
+    const line = text.split("\n").find((candidate) => candidate.startsWith(`${name}:`));
+    if (!line) throw new Error(`pg_controldata did not print "${name}"`);
+    return line.slice(name.length + 1).trim();
+  };
+  const checkpoint = {
+    timeline: Number(field("Latest checkpoint's TimeLineID")),
+    lsn: parseLsn(field("Latest checkpoint location")) + 1n,
+  };
+  return {
+    systemId: field("Database system identifier"),
+    shutdown: field("Database cluster state") === "shut down" ? checkpoint : undefined,
+    floors: {
+      max_connections: Number(field("max_connections setting")),
+      max_worker_processes: Number(field("max_worker_processes setting")),
+      max_wal_senders: Number(field("max_wal_senders setting")),
+      max_prepared_transactions: Number(field("max_prepared_xacts setting")),
+      max_locks_per_transaction: Number(field("max_locks_per_xact setting")),
+    },
+  };
+}

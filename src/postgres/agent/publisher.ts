@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../../kube/client.ts";
+import { isApiError, messageOf } from "../../kube/errors.ts";
+import { Pod } from "../../kube/generated/core.ts";
+import type { AgentEnvironment } from "../agent-environment.ts";
+import { type Authority, roleOf } from "../protocol/authority.ts";
+import { type Report, reportAnnotation } from "../protocol/report.ts";
+import { encode } from "../protocol/wire.ts";
+import { rolePatch } from "../routing.ts";
+import { warner } from "./log.ts";
+
+const timeoutMs = 3000;
+
+/** What an agent writes on pods. It writes in the background and only on a change, so it holds nothing up. */
+export class Publisher {
+  readonly #client: Client;
+  readonly #env: AgentEnvironment;
+  readonly #reports = latestOnly("report its state", 300);
+  readonly #routes = latestOnly("label the pods for their Services", 0);
+
+  constructor(client: Client, env: AgentEnvironment) {
+    this.#client = client;
+    this.#env = env;
+  }
+
+  report(report: Report): void {
+    const { pod } = this.#env;
+    const text = encode(report);
+    // The UID keeps the agent of a deleted pod from speaking for its replacement.
+    const patch = { metadata: { uid: pod.uid, annotations: { [reportAnnotation]: text } } };
+    this.#reports(text, () => this.#client.patch(Pod, pod, patch, { timeoutMs }));
+  }
+
+  /** The primary moves the Services itself, so that they follow it while the operator is down. */
+  route(record: Authority): void {
+    const members = Object.entries(record.members);
+    const roles = `${record.epoch} ${members.map(([id, { address }]) => `${roleOf(record, id)} ${address?.host}`)}`;
+    this.#routes(roles, () => Promise.all(members.map(([id, { name }]) => this.#label(record, id, name))));
+  }
+
+  async #label(record: Authority, id: string, name: string): Promise<void> {
+    const key = { namespace: this.#env.pod.namespace, name };
+    const pod = await this.#client.get(Pod, key, { timeoutMs });
+    const patch = pod && rolePatch(pod, record, id);
+    try {
+      if (patch) await this.#client.patch(Pod, key, patch, { timeoutMs });
+    } catch (error) {
+      if (!isApiError(error, 409)) throw error;
+      await this.#label(record, id, name);
+    }
+  }
+}
+
+/** Runs one write at a time until the newest has succeeded. A write with the key of the last is dropped. */
+function latestOnly(what: string, pauseMs: number): (key: string, write: () => Promise<unknown>) => void {
+  const warn = warner();
+  let newest: { readonly key: string; readonly write: () => Promise<unknown> } | undefined;
+  let busy = false;
+  async function drain(): Promise<void> {
+    busy = true;
+    for (let done: typeof newest; done !== newest; ) {
+      const attempt = newest;
+      try {
+        await attempt?.write();
+        done = attempt;
+        warn(undefined);
+        await sleep(pauseMs);
+      } catch (error) {
+        warn(`cannot ${what}: ${messageOf(error)}`);
+        await sleep(1000);
+      }
+    }
+    busy = false;
+  }
+  return (key, write) => {
+    if (key === newest?.key) return;
+    newest = { key, write };
+    if (!busy) void drain();
+  };
+}

@@ -1,0 +1,75 @@
+import type { AgentEnvironment } from "../agent-environment.ts";
+import { parseLsn } from "../protocol/position.ts";
+import type { Seal, Source, Standby } from "../protocol/view.ts";
+import { type Session, selectOne, withSession } from "./session.ts";
+import { newestTimeline } from "./timelines.ts";
+
+/** Long enough for recovery to have tried its WAL again, twice. */
+const settleMs = 1200;
+const tolerableLagBytes = 64n * 2n ** 20n;
+
+interface Row {
+  receiver: string | null;
+  starved: boolean | null;
+  paused: boolean;
+  received: string | null;
+  replayed: string;
+}
+
+const query = `
+  SELECT (SELECT status FROM pg_stat_wal_receiver) AS receiver,
+         (SELECT wait_event = 'RecoveryRetrieveRetryInterval' FROM pg_stat_activity WHERE backend_type = 'startup') AS starved,
+         pg_is_wal_replay_paused() AS paused,
+         pg_last_wal_receive_lsn()::text AS received,
+         pg_last_wal_replay_lsn()::text AS replayed`;
+
+/** Watches a standby for as long as it keeps one source, or has none. */
+export class StandbyProbe {
+  readonly source: Source | undefined;
+  /** Its replay is neither paused nor far behind. */
+  replays = false;
+  paused = false;
+  readonly #env: AgentEnvironment;
+  #streamedAt = performance.now();
+  #starved: { readonly replayed: bigint; readonly since: number } | undefined;
+  #sealed: Seal | undefined;
+
+  constructor(env: AgentEnvironment, source: Source | undefined) {
+    this.#env = env;
+    this.source = source;
+  }
+
+  /** `session` must have begun after the reload that set or cleared the source. */
+  async observe(session: Session): Promise<Standby> {
+    const row = await selectOne<Row>(session, query);
+    const [received, replayed] = [parseLsn(row.received ?? "0/0"), parseLsn(row.replayed)];
+    const now = performance.now();
+    if (row.receiver === "streaming") this.#streamedAt = now;
+    this.paused = row.paused;
+    this.replays = !row.paused && received - replayed < tolerableLagBytes;
+    if (!this.source && !this.#sealed) {
+      if (row.paused) await session.query("SELECT pg_wal_replay_resume()");
+      // An absent receiver alone is no seal. But recovery that is asleep for want of WAL has been sent the reload,
+      // and reads it before it looks for a source again. It has also been through the WAL from before a restart.
+      if (row.starved && row.receiver === null && this.#hasSettled(received, replayed, now)) {
+        this.#sealed = await this.#measure();
+      }
+    }
+    return { state: "standby", source: this.source, idleMs: now - this.#streamedAt, sealed: this.#sealed };
+  }
+
+  /** WAL beyond the replayed is either about to be replayed or the start of a record that never came. */
+  #hasSettled(received: bigint, replayed: bigint, now: number): boolean {
+    if (this.#starved?.replayed !== replayed) this.#starved = { replayed, since: now };
+    return received <= replayed || now - this.#starved.since >= settleMs;
+  }
+
+  /** IDENTIFY_SYSTEM gives the timeline of the last record, and the larger of the received and the replayed. */
+  async #measure(): Promise<Seal> {
+    const { timeline, xlogpos } = await withSession(this.#env, { replication: true, plain: true }, (session) =>
+      selectOne<{ timeline: string | number; xlogpos: string }>(session, "IDENTIFY_SYSTEM"),
+    );
+    const position = { timeline: Number(timeline), lsn: parseLsn(xlogpos) };
+    return { position, newestTimeline: Math.max(position.timeline, await newestTimeline(this.#env.dataFolder)) };
+  }
+}

@@ -1,0 +1,119 @@
+import { once } from "node:events";
+import { readFile, rm, statfs } from "node:fs/promises";
+import { connect, createServer } from "node:net";
+import { z } from "zod";
+import type { AgentEnvironment } from "../agent-environment.ts";
+import { type Tuning, tuning } from "../protocol/settings.ts";
+import type { Volume } from "../protocol/view.ts";
+import { decode, encode } from "../protocol/wire.ts";
+import { exists, renameDurably, unlessMissing, writeDurably } from "./files.ts";
+import { readControlData } from "./programs.ts";
+
+const stateFile = z.object({
+  version: z.literal(1),
+  instance: z.string(),
+  epoch: z.int(),
+  /** From before a rewind or a removal begins until the data is known to be consistent again. */
+  unsound: z.boolean(),
+  /** The last settings on which PostgreSQL was seen to run. */
+  tuning: tuning.optional(),
+});
+type State = z.output<typeof stateFile>;
+
+/** An instance's volume: the data folder, and beside it what the agent must remember across restarts. */
+export class DataVolume {
+  readonly #env: AgentEnvironment;
+  #state: State;
+  #data: Volume["data"] = "none";
+  #systemId: string | undefined;
+
+  private constructor(env: AgentEnvironment, state: State) {
+    this.#env = env;
+    this.#state = state;
+  }
+
+  /** Takes the volume for this process. It refuses one that is in use, or that holds another instance's data. */
+  static async open(env: AgentEnvironment): Promise<DataVolume> {
+    const path = `${env.volumeFolder}/amarre.json`;
+    const text = await unlessMissing(readFile(path, "utf8"));
+    const state = text === undefined ? undefined : decode(path, stateFile, text);
+    const hasData = await exists(env.dataFolder);
+    if (state ? state.instance !== env.self : hasData) {
+      throw new Error("its volume holds data that this instance did not write; it is left untouched");
+    }
+    const systemId = hasData && !state?.unsound ? (await readControlData(env.dataFolder)).systemId : undefined;
+    await lock(`${env.volumeFolder}/amarre.lock`);
+    // In a new container the number in this file may belong to any process.
+    await rm(`${env.dataFolder}/postmaster.pid`, { force: true });
+    const volume = new DataVolume(env, state ?? { version: 1, instance: env.self, epoch: 0, unsound: false });
+    if (hasData) volume.#data = state?.unsound ? "broken" : "whole";
+    volume.#systemId = systemId;
+    return volume;
+  }
+
+  get view(): Volume {
+    return { epoch: this.#state.epoch, data: this.#data, systemId: this.#systemId };
+  }
+
+  get provenTuning(): Tuning | undefined {
+    return this.#state.tuning;
+  }
+
+  async remember(changes: Partial<Pick<State, "epoch" | "unsound" | "tuning">>): Promise<void> {
+    const state = { ...this.#state, ...changes };
+    await writeDurably(`${this.#env.volumeFolder}/amarre.json`, encode(state));
+    this.#state = state;
+  }
+
+  /** `rewound` is not stored, so data that had not become whole is `broken` after a restart. */
+  async mark(data: "whole" | "rewound" | "broken"): Promise<void> {
+    if (this.#state.unsound !== (data !== "whole")) await this.remember({ unsound: data !== "whole" });
+    this.#data = data;
+  }
+
+  /**
+   * Has `fill` make a new data folder, which takes its place only when complete, so that an interrupted one never
+   * starts. The old folder stays until then, unless the volume has no room for both.
+   */
+  async replaceData(fill: (folder: string) => Promise<void>): Promise<void> {
+    const { dataFolder, volumeFolder } = this.#env;
+    const unfinished = `${dataFolder}.unfinished`;
+    await rm(unfinished, { recursive: true, force: true });
+    const { bavail, blocks } = await statfs(volumeFolder);
+    if (bavail < 0.6 * blocks) await this.#removeData();
+    await fill(unfinished);
+    const { systemId } = await readControlData(unfinished);
+    await this.#removeData();
+    await renameDurably(unfinished, dataFolder);
+    await this.mark("whole");
+    this.#systemId = systemId;
+  }
+
+  async #removeData(): Promise<void> {
+    if (this.#data === "none") return;
+    await this.mark("broken");
+    await rm(this.#env.dataFolder, { recursive: true, force: true });
+    this.#data = "none";
+  }
+}
+
+/**
+ * Two pods on one node can mount one volume, as after a forced deletion, and PostgreSQL's own lock does not reach
+ * across containers. A socket does, and it dies with its process.
+ */
+async function lock(path: string): Promise<void> {
+  const probe = connect(path);
+  const held = await once(probe, "connect").then(
+    () => true,
+    () => false,
+  );
+  probe.destroy();
+  if (held) throw new Error("another pod is still using its volume");
+  await rm(path, { force: true });
+  await once(
+    createServer((socket) => socket.destroy())
+      .listen(path)
+      .unref(),
+    "listening",
+  );
+}

@@ -1,0 +1,26 @@
+import type { Cluster } from "../../kinds/cluster.ts";
+import { clusterAnnotations } from "../../kinds/cluster-names.ts";
+import { toUnits } from "../../kube/quantity.ts";
+import type { Policy, Settings } from "../protocol/settings.ts";
+import { digestOf } from "./digest.ts";
+
+/** `volumeBytes` is what the volumes really hold, which may lag behind the spec. */
+export function settingsOf(cluster: Cluster, volumeBytes = toUnits(cluster.spec.storage.size)): Settings {
+  const { postgresql, bootstrap } = cluster.spec;
+  const { secret: _, ...initdb } = bootstrap.initdb;
+  const tuning = { volumeBytes, parameters: postgresql?.parameters ?? {}, hba: postgresql?.pg_hba ?? [] };
+  return {
+    version: 1,
+    policy: policyOf(cluster),
+    tuning: { digest: digestOf(tuning), ...tuning },
+    initdb: { ...initdb, owner: initdb.owner ?? initdb.database },
+  };
+}
+
+export function policyOf({ metadata, spec }: Cluster): Policy {
+  const failoverDelayMs = (spec.failoverDelay ?? 0) * 1000;
+  const synchronous = spec.postgresql?.synchronous;
+  if (synchronous) return { durability: synchronous.dataDurability, acks: synchronous.number, failoverDelayMs };
+  const durability = metadata.annotations?.[clusterAnnotations.replication] === "async" ? "async" : "preferred";
+  return { durability, acks: 1, failoverDelayMs };
+}

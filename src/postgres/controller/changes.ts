@@ -1,0 +1,93 @@
+import type { Pod } from "../../kube/generated/core.ts";
+import type { MergePatch, Stored } from "../../kube/kind.ts";
+import { toUnits } from "../../kube/quantity.ts";
+import { type Authority, revised, sameQuorum } from "../protocol/authority.ts";
+import { nextMembership, staying } from "../protocol/membership.ts";
+import { rolePatch } from "../routing.ts";
+import { type Instance, isReady, type Observed } from "./observed.ts";
+
+export type Change =
+  | { readonly do: "record"; readonly record: Authority; readonly why?: string }
+  | { readonly do: "create-claim"; readonly serial: number }
+  | { readonly do: "grow-claim" | "delete-claim" | "share-node" | "create-pod"; readonly instance: Instance }
+  | { readonly do: "label-pod"; readonly pod: Stored<Pod>; readonly patch: MergePatch<Pod> }
+  | { readonly do: "delete-pod"; readonly pod: Stored<Pod>; readonly why: string };
+
+/** What the operator does next. The changes are independent, so one that fails holds up no other. */
+export function nextChanges(observed: Observed): Change[] {
+  const { cluster, record, instances } = observed;
+  const membership = nextMembership(record, cluster.spec.instances, instances);
+  const repairs = instances.flatMap((instance) => repairsOf(observed, instance));
+  if (membership) return [{ do: "record", ...membership }, ...repairs];
+
+  const serial = Math.max(record.lastSerial, ...instances.map((instance) => instance.serial)) + 1;
+  const missing = staying(record, instances).length < cluster.spec.instances;
+  const next = missing ? ({ do: "create-claim", serial } as const) : (nextUpdate(observed) ?? nextRestart(observed));
+  return next ? [next, ...repairs] : repairs;
+}
+
+/** Every instance does its duty, and every standby is a proven voter. Only then is one disturbed on purpose. */
+export function isSettled({ cluster, record, instances }: Observed): boolean {
+  const wanted = cluster.spec.instances;
+  const whole = Object.keys(record.members).length === wanted && staying(record, instances).length === wanted;
+  const proven = sameQuorum(record.quorum, record.enabled) && record.quorum.voters.length === wanted - 1;
+  return whole && proven && !record.election && !record.successor && instances.every(({ healthy }) => healthy);
+}
+
+function repairsOf(observed: Observed, instance: Instance): Change[] {
+  const { cluster, record } = observed;
+  const { id, claim, pod } = instance;
+  const state = record.members[id]?.state;
+  if (state === undefined) return [];
+  const remove = (why: string): Change[] =>
+    pod && !pod.metadata.deletionTimestamp ? [{ do: "delete-pod", pod, why }] : [];
+  if (state === "retired") {
+    return [
+      ...remove("it is retired"),
+      ...(claim.metadata.deletionTimestamp ? [] : [{ do: "delete-claim", instance } as const]),
+    ];
+  }
+  if (!pod) return instance.doomed ? [] : [{ do: "create-pod", instance }];
+  if (pod.status?.phase === "Failed" || pod.status?.phase === "Succeeded") return remove("it has ended");
+  if (instance.outdated && costsNothingToReplace(observed, instance)) return remove("its spec has changed");
+
+  const changes: Change[] = [];
+  const patch = rolePatch(pod, record, id);
+  if (patch) changes.push({ do: "label-pod", pod, patch });
+  if (instance.mustShare) changes.push({ do: "share-node", instance });
+  const asked = toUnits(claim.spec?.resources?.requests?.storage ?? 0);
+  if (claim.status?.phase === "Bound" && asked < toUnits(cluster.spec.storage.size))
+    changes.push({ do: "grow-claim", instance });
+  return changes;
+}
+
+/** So that a change which broke an instance can be undone, without ever reaching a primary that still works. */
+function costsNothingToReplace({ record, instances }: Observed, { id, pod }: Instance): boolean {
+  if (!pod?.status?.containerStatuses?.some(({ state }) => state?.running) && !isReady(pod)) return true;
+  if (isReady(pod) || record.election) return false;
+  return id !== record.primary || instances.every((other) => other.id === id || !isReady(other.pod));
+}
+
+function standbysFirst({ record, instances }: Observed): Instance[] {
+  return instances.toSorted((one, other) => Number(one.id === record.primary) - Number(other.id === record.primary));
+}
+
+/** The primary comes last, and hands over to a standby as its pod stops. */
+function nextUpdate(observed: Observed): Change | undefined {
+  const pod = isSettled(observed) ? standbysFirst(observed).find(({ outdated }) => outdated)?.pod : undefined;
+  return pod && { do: "delete-pod", pod, why: "its spec has changed" };
+}
+
+/** Settings that need a restart reach the primary only when every standby has come back on them. */
+function nextRestart(observed: Observed): Change | undefined {
+  const { record, settings, instances } = observed;
+  const { digest } = settings.tuning;
+  const next = standbysFirst(observed).find(({ report }) => report?.needsRestart);
+  if (!next) return record.restart && { do: "record", record: revised(record, { restart: undefined }) };
+  if (record.restart?.instance === next.id && record.restart.settings === digest) return undefined;
+  if (instances.some(({ report }) => report?.settings !== digest || report.refusal !== undefined)) return undefined;
+  // A standby whose replay has stopped for want of the new settings is not healthy, and loses nothing by a restart.
+  if (!isSettled(observed) && (next.healthy || next.id === record.primary)) return undefined;
+  const restart = { instance: next.id, settings: digest };
+  return { do: "record", record: revised(record, { restart }), why: `${next.name} restarts to take up new settings` };
+}

@@ -1,0 +1,78 @@
+import type { Cluster } from "../../kinds/cluster.ts";
+import { messageOf } from "../../kube/errors.ts";
+import type { PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
+import type { DraftOf, Stored } from "../../kube/kind.ts";
+import type { Authority } from "../protocol/authority.ts";
+import type { Standing } from "../protocol/membership.ts";
+import { parseReport, type Report, reportAnnotation } from "../protocol/report.ts";
+import type { Settings } from "../protocol/settings.ts";
+import { instanceIdOf } from "../protocol/wire.ts";
+import { podDigestAnnotation, podOf } from "./pod.ts";
+
+/** On the claim of an instance for which no other node came. It keeps the next pod from waiting again. */
+export const sharesNodeAnnotation = "amarre.dev/shares-node";
+
+/** An instance is its volume. Its pod comes and goes. */
+export interface Instance extends Standing {
+  readonly claim: Stored<PersistentVolumeClaim>;
+  readonly pod: Stored<Pod> | undefined;
+  readonly wantedPod: DraftOf<typeof Pod>;
+  readonly outdated: boolean;
+  readonly report: Report | undefined;
+  /** It has waited in vain for a node of its own. */
+  readonly mustShare: boolean;
+}
+
+export interface Observed {
+  readonly cluster: Cluster;
+  readonly record: Authority;
+  readonly settings: Settings;
+  /** By serial number. */
+  readonly instances: readonly Instance[];
+}
+
+export function instancesOf(
+  cluster: Cluster,
+  record: Authority | undefined,
+  claims: readonly Stored<PersistentVolumeClaim>[],
+  pods: readonly Stored<Pod>[],
+  runtimeImage: string,
+): Instance[] {
+  const instances = claims.map((claim): Instance => {
+    const { name, uid, annotations, deletionTimestamp } = claim.metadata;
+    const serial = Number(name.slice(cluster.metadata.name.length + 1));
+    const id = instanceIdOf(serial, uid);
+    const pod = pods.find(({ metadata }) => metadata.name === name);
+    const wantedPod = podOf(
+      cluster,
+      { id, name, sharing: annotations?.[sharesNodeAnnotation] === "true" },
+      runtimeImage,
+    );
+    const digest = wantedPod.metadata.annotations?.[podDigestAnnotation];
+    const outdated = pod !== undefined && pod.metadata.annotations?.[podDigestAnnotation] !== digest;
+    const report = pod && reportOf(pod);
+    const duty = id === record?.primary ? "serving" : "streaming";
+    const healthy = isReady(pod) && report?.state === duty && report.epoch === record?.epoch;
+    const doomed = deletionTimestamp !== undefined || claim.status?.phase === "Lost";
+    return { id, name, serial, claim, pod, wantedPod, outdated, report, healthy, doomed, mustShare: false };
+  });
+  // A copy of a claim, made by hand with its owner reference, is not an instance.
+  return instances.filter(({ serial }) => Number.isInteger(serial) && serial > 0).sort((a, b) => a.serial - b.serial);
+}
+
+export function isReady(pod: Pod | undefined): boolean {
+  return !pod?.metadata.deletionTimestamp && conditionOf(pod, "Ready")?.status === "True";
+}
+
+export function conditionOf(pod: Pod | undefined, type: "Ready" | "PodScheduled") {
+  return pod?.status?.conditions?.find((condition) => condition.type === type);
+}
+
+function reportOf(pod: Pod): Report | undefined {
+  const text = pod.metadata.annotations?.[reportAnnotation];
+  try {
+    return text === undefined ? undefined : parseReport(text);
+  } catch (error) {
+    return { version: 1, epoch: 0, state: "stuck", why: messageOf(error), needsRestart: false };
+  }
+}

@@ -1,0 +1,61 @@
+import { clusterLabels } from "../../kinds/cluster-names.ts";
+import { claimAnnotations, NodeClaim } from "../../kinds/node-claim.ts";
+import { nodeLabels } from "../../kinds/node-labels.ts";
+import { type Client, ignoreNotFound } from "../../kube/client.ts";
+import { Node, PersistentVolume, type Pod } from "../../kube/generated/core.ts";
+import { keyOf } from "../../kube/kind.ts";
+import { conditionOf, type Instance } from "./observed.ts";
+
+/** Longer than a node autoscaler takes to close a batch and ask for a node. */
+export const patienceMs = 20_000;
+/** Time for the scheduler to try a pod again once a node has opened. */
+const openingMs = 30_000;
+
+/** For how long the scheduler has found no node for the pod, if that is so. */
+export function unschedulableMs(pod: Pod | undefined, now: Date): number | undefined {
+  const scheduled = conditionOf(pod, "PodScheduled");
+  if (pod?.spec?.nodeName || scheduled?.reason !== "Unschedulable") return undefined;
+  return now.getTime() - Date.parse(scheduled.lastTransitionTime ?? pod?.metadata.creationTimestamp ?? "");
+}
+
+/**
+ * Finds out why instances have long been without a node. That is rare, so it asks the API server rather than keep
+ * every node and volume in a cache.
+ */
+export async function withPlacement(instances: readonly Instance[], client: Client, now: Date): Promise<Instance[]> {
+  const anyPlaced = instances.some(({ pod }) => pod?.spec?.nodeName);
+  return Promise.all(
+    instances.map(async (instance) => {
+      const { pod, claim } = instance;
+      if (!pod || (unschedulableMs(pod, now) ?? 0) < patienceMs) return instance;
+      const volume = claim.spec?.volumeName;
+      if (volume && (await isStranded(client, volume))) return { ...instance, doomed: true };
+      const beingProvisioned = !volume && claim.metadata.annotations?.["volume.kubernetes.io/selected-node"];
+      if (!anyPlaced || beingProvisioned || !pod.metadata.labels?.[clusterLabels.keptApart]) return instance;
+      const nodeClaims = (await client.list(NodeClaim).catch(ignoreNotFound)) ?? [];
+      return { ...instance, mustShare: !nodeClaims.some((nodeClaim) => mayBeFor(nodeClaim, pod, now)) };
+    }),
+  );
+}
+
+/** Whether a node is on its way that the pod may land on. */
+export function mayBeFor({ metadata, status }: NodeClaim, pod: Pod, now: Date): boolean {
+  if (metadata.deletionTimestamp) return false;
+  const planned = metadata.annotations?.[claimAnnotations.plannedPods];
+  if (planned !== undefined) return planned.includes(JSON.stringify(keyOf(pod.metadata)));
+  const opened = status?.conditions?.find(({ type, status }) => type === "Initialized" && status === "True");
+  return !opened || now.getTime() - Date.parse(opened.lastTransitionTime) < openingMs;
+}
+
+/** Whether the volume is on the disk of one node, and that node has left the cluster. */
+async function isStranded(client: Client, name: string): Promise<boolean> {
+  const terms = (await client.get(PersistentVolume, { name }))?.spec?.nodeAffinity?.required?.nodeSelectorTerms ?? [];
+  const hosts = terms.map(
+    ({ matchExpressions }) =>
+      matchExpressions?.find(({ key, operator }) => key === nodeLabels.hostname && operator === "In")?.values ?? [],
+  );
+  if (hosts.length === 0 || hosts.some((values) => values.length === 0)) return false;
+  return (
+    (await client.list(Node, { labelSelector: `${nodeLabels.hostname} in (${hosts.flat().join(",")})` })).length === 0
+  );
+}

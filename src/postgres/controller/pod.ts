@@ -1,0 +1,128 @@
+import type { Cluster } from "../../kinds/cluster.ts";
+import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
+import { clusterShape } from "../../kinds/cluster-shape.ts";
+import { bundleCommand, runtimeDirectory } from "../../kinds/runtime-image.ts";
+import type { Container, EnvVar, Pod, PodSpec, Volume } from "../../kube/generated/core.ts";
+import type { DraftOf } from "../../kube/kind.ts";
+import { credentialFiles, podLayout } from "../agent-environment.ts";
+import type { InstanceId } from "../protocol/wire.ts";
+import { digestOf } from "./digest.ts";
+import { metadataFor } from "./objects.ts";
+
+/** A pod whose digest differs from what the spec gives now is replaced. */
+export const podDigestAnnotation = "amarre.dev/pod-digest";
+const restartAnnotation = "kubectl.kubernetes.io/restartedAt";
+
+export interface PodOrder {
+  readonly id: InstanceId;
+  readonly name: string;
+  /** No other node came for it. */
+  readonly sharing: boolean;
+}
+
+/** A small young generation keeps the agent's memory low, at no cost that matters to it. */
+const nodeFlags = ["--max-semi-space-size=1"];
+
+const restricted = {
+  allowPrivilegeEscalation: false,
+  readOnlyRootFilesystem: true,
+  capabilities: { drop: ["ALL"] },
+} as const;
+
+export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtimeImage: string): DraftOf<typeof Pod> {
+  const { template } = clusterShape(cluster, { sharing });
+  const { imagePullSecrets, postgresUID, postgresGID, resources } = cluster.spec;
+  const spec: PodSpec = {
+    ...template.spec,
+    serviceAccountName: cluster.metadata.name,
+    imagePullSecrets,
+    enableServiceLinks: false,
+    terminationGracePeriodSeconds: 180,
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: postgresUID,
+      runAsGroup: postgresGID,
+      fsGroup: postgresGID,
+      fsGroupChangePolicy: "OnRootMismatch",
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+    initContainers: [
+      {
+        name: "copy-agent",
+        image: runtimeImage,
+        command: ["cp", "-Rf", runtimeDirectory, podLayout.scratch],
+        resources,
+        securityContext: restricted,
+        volumeMounts: [{ name: "scratch", mountPath: podLayout.scratch }],
+      },
+    ],
+    containers: template.spec.containers.map((container) => ({ ...container, ...agentContainer(cluster, id) })),
+    volumes: [
+      { name: "pgdata", persistentVolumeClaim: { claimName: name } },
+      { name: "scratch", emptyDir: {} },
+      { name: "tmp", emptyDir: {} },
+      { name: "shm", emptyDir: { medium: "Memory" } },
+      credentialsVolume(cluster),
+    ],
+  };
+  const annotations = {
+    [podDigestAnnotation]: digestOf({ spec, restartedAt: cluster.metadata.annotations?.[restartAnnotation] }),
+    "kubectl.kubernetes.io/default-container": "postgres",
+  };
+  const labels = { ...template.metadata.labels, [clusterLabels.instanceName]: name };
+  return { metadata: { ...metadataFor(cluster, name, labels), annotations }, spec };
+}
+
+function agentContainer({ metadata, spec }: Cluster, id: InstanceId): Omit<Container, "name"> {
+  const fromPod = (name: string, fieldPath: string): EnvVar => ({ name, valueFrom: { fieldRef: { fieldPath } } });
+  const runtime = `${podLayout.scratch}/${runtimeDirectory.split("/").at(-1)}`;
+  const probe = (path: string) => ({ httpGet: { path, port: podLayout.probePort }, timeoutSeconds: 5 });
+  return {
+    imagePullPolicy: spec.imagePullPolicy,
+    command: bundleCommand("agent", runtime, nodeFlags),
+    env: [
+      { name: "AMARRE_CLUSTER", value: metadata.name },
+      { name: "AMARRE_INSTANCE", value: id },
+      fromPod("POD_NAMESPACE", "metadata.namespace"),
+      fromPod("POD_NAME", "metadata.name"),
+      fromPod("POD_UID", "metadata.uid"),
+      fromPod("POD_IP", "status.podIP"),
+      { name: "PGDATA", value: `${podLayout.volume}/pgdata` },
+      { name: "PGHOST", value: podLayout.run },
+      { name: "PGUSER", value: "postgres" },
+      { name: "PSQL_HISTORY", value: "/tmp/psql_history" },
+    ],
+    ports: [
+      { name: "postgresql", containerPort: podLayout.port },
+      { name: "probes", containerPort: podLayout.probePort },
+      { name: "peers", containerPort: podLayout.peerPort },
+    ],
+    readinessProbe: { ...probe("/readyz"), periodSeconds: 2, failureThreshold: 3 },
+    // It asks only whether the agent is alive. PostgreSQL's troubles are the agent's to handle.
+    livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 10, periodSeconds: 10, failureThreshold: 6 },
+    securityContext: restricted,
+    volumeMounts: [
+      { name: "pgdata", mountPath: podLayout.volume },
+      { name: "scratch", mountPath: podLayout.scratch },
+      { name: "tmp", mountPath: "/tmp" },
+      { name: "shm", mountPath: "/dev/shm" },
+      { name: "credentials", mountPath: podLayout.credentials, readOnly: true },
+    ],
+  };
+}
+
+/** The CA's key is left out. */
+function credentialsVolume({ metadata, spec }: Cluster): Volume {
+  const names = clusterNames(metadata.name);
+  const from = (name: string, paths: Readonly<Record<string, string>>) => ({
+    secret: { name, items: Object.entries(paths).map(([key, path]) => ({ key, path })) },
+  });
+  const { ca, serverCert, serverKey, clientCert, clientKey, username, password } = credentialFiles;
+  const sources = [
+    from(names.ca, { "ca.crt": ca }),
+    from(names.server, { "tls.crt": serverCert, "tls.key": serverKey }),
+    from(names.replication, { "tls.crt": clientCert, "tls.key": clientKey }),
+    from(spec.bootstrap.initdb.secret?.name ?? names.app, { username, password }),
+  ];
+  return { name: "credentials", projected: { defaultMode: 0o440, sources } };
+}

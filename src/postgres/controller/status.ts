@@ -1,0 +1,138 @@
+import { type ClusterPhase, clusterAnnotations, clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
+import { toUnits } from "../../kube/quantity.ts";
+import { nameOf } from "../protocol/authority.ts";
+import { staying } from "../protocol/membership.ts";
+import { isSettled } from "./changes.ts";
+import { conditionOf, type Instance, isReady, type Observed } from "./observed.ts";
+
+export interface Verdict {
+  readonly phase: ClusterPhase;
+  readonly why?: string;
+}
+
+/** `failures` are the operator's own writes that were refused. */
+export function verdictOn(observed: Observed, failures: readonly string[]): Verdict {
+  const { record, instances } = observed;
+  const primary = instances.find(({ id }) => id === record.primary);
+  const name = nameOf(record, record.primary);
+  if (record.election) {
+    const phase = record.election.planned ? clusterPhases.switchover : clusterPhases.failover;
+    const candidate = instances.find(({ id }) => id === record.election?.chosen);
+    const blocked = instances.find(({ id, report }) => report?.state === "stuck" && id !== record.primary);
+    const speaker = candidate ?? blocked;
+    return { phase, why: speaker ? troubleOf(speaker) : `${name} is being replaced` };
+  }
+  if (failures.length > 0) return { phase: clusterPhases.cannotCreate, why: failures.join("; ") };
+  if (record.systemId === undefined) return { phase: clusterPhases.firstPrimary, why: primary && troubleOf(primary) };
+  if (!primary || (primary.doomed && !primary.healthy)) {
+    if (canFailOver(observed)) return { phase: clusterPhases.failover, why: `the volume of ${name} is gone` };
+    const why = `the volume of ${name} is gone, and no standby is proven to hold every commit`;
+    return { phase: clusterPhases.unrecoverable, why };
+  }
+  if (!primary.healthy) return { phase: clusterPhases.waiting, why: troubleOf(primary) };
+  if (record.successor) return { phase: clusterPhases.switchover, why: troubleOf(primary) };
+  return standbyVerdict(observed) ?? changeVerdict(observed) ?? { phase: clusterPhases.healthy };
+}
+
+function standbyVerdict(observed: Observed): Verdict | undefined {
+  const { cluster, record, instances } = observed;
+  const stay = staying(record, instances);
+  const unwell = stay.find(({ healthy }) => !healthy);
+  if (unwell) {
+    const isNew = !record.members[unwell.id]?.address || unwell.report?.state === "copying";
+    return { phase: isNew ? clusterPhases.newReplica : clusterPhases.waiting, why: troubleOf(unwell) };
+  }
+  if (stay.length < cluster.spec.instances) return { phase: clusterPhases.newReplica };
+  if (isSettled(observed)) return undefined;
+  const leaver = Object.values(record.members).find(({ state }) => state !== "active");
+  const why = leaver ? `${leaver.name} is being removed` : "the primary has yet to prove that its standbys are in step";
+  return { phase: clusterPhases.waiting, why };
+}
+
+function changeVerdict({ cluster, settings, instances }: Observed): Verdict | undefined {
+  const configuring = (why: string): Verdict => ({ phase: clusterPhases.configuring, why });
+  const replication = cluster.metadata.annotations?.[clusterAnnotations.replication];
+  if (replication !== undefined && (replication !== "async" || cluster.spec.postgresql?.synchronous)) {
+    return configuring(
+      `the annotation ${clusterAnnotations.replication} must be async, without postgresql.synchronous`,
+    );
+  }
+  const unsupported = unsupportedAnnotations.find(
+    ([name, off]) => (cluster.metadata.annotations?.[name] ?? off) !== off,
+  );
+  if (unsupported) return configuring(`the annotation ${unsupported[0]} is not supported; remove it`);
+  for (const { name, report } of instances) {
+    if (report?.refusal) return configuring(`${name} refuses its settings and keeps the old ones: ${report.refusal}`);
+  }
+  for (const { name, report, outdated, claim, doomed } of instances) {
+    if (doomed)
+      return { phase: clusterPhases.waiting, why: `the claim ${name} is being deleted, and goes with its pod` };
+    if (outdated) return { phase: clusterPhases.upgrade, why: `${name} has yet to be replaced` };
+    if (report?.settings !== settings.tuning.digest) return configuring(`${name} has yet to take up its settings`);
+    if (report.needsRestart) return configuring(`${name} has yet to restart`);
+    const held = claim.status?.capacity?.storage;
+    if (held !== undefined && toUnits(held) < toUnits(cluster.spec.storage.size)) {
+      return configuring(`the volume of ${name} has yet to grow from ${held}`);
+    }
+  }
+  return undefined;
+}
+
+/** CloudNativePG acts on these, and the value with which each asks for nothing. */
+const unsupportedAnnotations = [
+  ["cnpg.io/hibernation", "off"],
+  ["cnpg.io/fencedInstances", "[]"],
+  ["cnpg.io/reconciliationLoop", "enabled"],
+] as const;
+
+function troubleOf({ name, pod, report, healthy }: Instance): string {
+  if (!pod) return `${name} has no pod`;
+  if (pod.metadata.deletionTimestamp) return `${name} is stopping`;
+  if (!pod.spec?.nodeName) {
+    const cause = conditionOf(pod, "PodScheduled")?.message;
+    return `${name} waits for a node${cause ? `: ${cause}` : ""}`;
+  }
+  const containers = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
+  const waiting = containers.find(({ state }) => state?.waiting)?.state?.waiting;
+  if (waiting) return `${name} is not running: ${waiting.message ?? waiting.reason}`;
+  if (!report) return `the agent of ${name} has not reported`;
+  const claimsHealth = report.state === "serving" || report.state === "streaming";
+  return claimsHealth && !healthy && !isReady(pod) ? `${name} is not ready` : `${name}: ${report.why}`;
+}
+
+function canFailOver({ record, settings }: Observed): boolean {
+  return record.quorum.acks > 0 || (settings.policy.durability === "async" && record.quorum.voters.length > 0);
+}
+
+/** Whether the loss of the primary, now, would be survived without a person. */
+export function failoverReadiness(observed: Observed) {
+  const { cluster, record, settings } = observed;
+  const { voters, acks } = record.quorum;
+  const names = voters.map((voter) => nameOf(record, voter)).join(", ");
+  if (acks > 0 && record.enabled.voters.length + acks > voters.length) {
+    return { ready: true, reason: "Synchronous", message: `each commit is on ${acks} of: ${names}` };
+  }
+  if (acks === 0 && canFailOver(observed)) {
+    return { ready: true, reason: "Asynchronous", message: "a failover may lose the last commits" };
+  }
+  if (cluster.spec.instances === 1) return { ready: false, reason: "SingleInstance", message: "there is no standby" };
+  const writes = settings.policy.durability === "required" ? "commits may be blocked" : "commits go on";
+  const message = `too few standbys are in step: ${writes}, and a failover would wait for the primary`;
+  return { ready: false, reason: "NoStandbyInStep", message };
+}
+
+export function statusOf({ cluster, record, instances }: Observed) {
+  const names = clusterNames(cluster.metadata.name);
+  const target = record.election?.chosen ?? record.successor ?? (record.election ? undefined : record.primary);
+  return {
+    instances: instances.length,
+    readyInstances: instances.filter(({ healthy }) => healthy).length,
+    instanceNames: instances.map(({ name }) => name),
+    currentPrimary: record.systemId === undefined ? undefined : nameOf(record, record.primary),
+    targetPrimary: target === undefined ? "pending" : nameOf(record, target),
+    writeService: names.readWrite,
+    readService: names.read,
+    systemID: record.systemId,
+    timelineID: record.timeline,
+  };
+}

@@ -1,0 +1,121 @@
+import { z } from "zod";
+import { decode, type InstanceId, instanceId, lsn } from "./wire.ts";
+
+const position = z.object({ timeline: z.int().min(1), lsn }).readonly();
+
+const quorum = z.object({ voters: z.array(instanceId).readonly(), acks: z.int().min(0) }).readonly();
+/** Each commit waits for `acks` of the `voters`, which are sorted. */
+export type Quorum = z.output<typeof quorum>;
+
+const address = z.object({ host: z.union([z.ipv4(), z.ipv6()]), port: z.int(), peerPort: z.int() }).readonly();
+export type Address = z.output<typeof address>;
+
+const member = z
+  .object({
+    name: z.string(),
+    /** The operator asks a member to leave, and retires it once no quorum names it. Only then may its volume go. */
+    state: z.enum(["active", "leaving", "retired"]),
+    address: address.optional(),
+  })
+  .readonly();
+export type Member = z.output<typeof member>;
+
+const election = z
+  .object({
+    /** The old primary stopped in good order and opened the election itself. */
+    planned: z.boolean(),
+    /** Where each instance stood once it had stopped taking the old epoch's WAL. */
+    seals: z.record(instanceId, position).readonly(),
+    /** It is promoting itself onto `lastTimeline`, and acknowledges nothing until the election is closed. */
+    chosen: instanceId.optional(),
+  })
+  .readonly();
+export type Election = z.output<typeof election>;
+
+const authority = z
+  .object({
+    version: z.literal(1),
+    /** Rises with every write. */
+    revision: z.int().min(1),
+    epoch: z.int().min(1),
+    /** During an election, the last instance that served. */
+    primary: instanceId,
+    election: election.optional(),
+    /** What is proven: every acknowledged commit is on the primary and on `acks` of these voters. */
+    quorum,
+    /** What the primary is to enforce. It never asks less than `quorum` claims. */
+    enabled: quorum,
+    /** Absent until the first primary has been initialised. */
+    systemId: z.string().optional(),
+    timeline: z.int().min(1),
+    forks: z.array(position).readonly(),
+    /** The highest timeline ever allotted, used or not. */
+    lastTimeline: z.int().min(1),
+    members: z.record(instanceId, member).readonly(),
+    lastSerial: z.int().min(1),
+    /** The standby that is asked to take over. */
+    successor: instanceId.optional(),
+    /** The instance that may now restart, if it needs to, to take up the settings of that digest. */
+    restart: z.object({ instance: instanceId, settings: z.string() }).readonly().optional(),
+  })
+  .readonly();
+
+/** The one record that says who may write. It changes only by compare-and-swap. */
+export type Authority = z.output<typeof authority>;
+
+export function parseAuthority(text: string | undefined): Authority {
+  return decode("the authority record", authority, text);
+}
+
+export const noQuorum: Quorum = { voters: [], acks: 0 };
+
+export function firstAuthority(primary: InstanceId, name: string, serial: number): Authority {
+  return {
+    version: 1,
+    revision: 1,
+    epoch: 1,
+    primary,
+    quorum: noQuorum,
+    enabled: noQuorum,
+    timeline: 1,
+    forks: [],
+    lastTimeline: 1,
+    members: { [primary]: { name, state: "active" } },
+    lastSerial: serial,
+  };
+}
+
+export function revised(record: Authority, changes: Partial<Authority> = {}): Authority {
+  return { ...record, ...changes, revision: record.revision + 1 };
+}
+
+export function withMember(record: Authority, id: InstanceId, member: Member): Authority {
+  return revised(record, { members: { ...record.members, [id]: member } });
+}
+
+export function nameOf(record: Authority, id: InstanceId): string {
+  return record.members[id]?.name ?? id;
+}
+
+export function sameQuorum(one: Quorum, other: Quorum): boolean {
+  return (
+    one.acks === other.acks &&
+    one.voters.length === other.voters.length &&
+    one.voters.every((voter, index) => voter === other.voters[index])
+  );
+}
+
+export function sameAddress(one: Address | undefined, other: Address | undefined): boolean {
+  return one?.host === other?.host && one?.port === other?.port && one?.peerPort === other?.peerPort;
+}
+
+/** Whether the voters that pass `present` meet every set that could have acknowledged a commit: R + W > N. */
+export function overlaps({ voters, acks }: Quorum, present: (voter: InstanceId) => boolean): boolean {
+  return acks > 0 && voters.filter(present).length + acks > voters.length;
+}
+
+/** Which Service should reach an instance, if any. */
+export function roleOf(record: Authority, id: InstanceId): "primary" | "replica" | undefined {
+  if (id === record.primary) return record.election ? undefined : "primary";
+  return record.enabled.voters.includes(id) ? "replica" : undefined;
+}

@@ -1,0 +1,82 @@
+import { type Authority, type Member, revised, withMember } from "./authority.ts";
+import type { InstanceId } from "./wire.ts";
+
+/** What the operator sees of one instance. */
+export interface Standing {
+  readonly id: InstanceId;
+  readonly name: string;
+  readonly serial: number;
+  /** Its volume is being deleted, or can never be mounted again. */
+  readonly doomed: boolean;
+  /** It serves or streams. */
+  readonly healthy: boolean;
+}
+
+export interface MembershipChange {
+  readonly record: Authority;
+  readonly why: string;
+}
+
+/**
+ * The operator's part in the record: who belongs to the Cluster. `standings` has an entry for each volume that exists.
+ * It never touches the voters. A member is retired, and so may lose its volume, only once the primary has dropped it.
+ */
+export function nextMembership(
+  record: Authority,
+  wanted: number,
+  standings: readonly Standing[],
+): MembershipChange | undefined {
+  const standingOf = (id: InstanceId): Standing | undefined => standings.find((standing) => standing.id === id);
+  const newcomer = standings.find(({ serial, doomed }) => serial > record.lastSerial && !doomed);
+  if (newcomer) return enrol(record, newcomer, standingOf(record.primary) === undefined);
+
+  for (const [id, member] of Object.entries(record.members)) {
+    const standing = standingOf(id);
+    const become = (state: Member["state"], why: string): MembershipChange => ({
+      record: withMember(record, id, { ...member, state }),
+      why: `${member.name} ${why}`,
+    });
+    if (id === record.primary) {
+      if (member.state === "leaving") return become("active", "stays, since it has become the primary");
+    } else if (member.state === "active") {
+      if (!standing || standing.doomed) return become("leaving", "leaves, since its volume is gone");
+    } else if (member.state === "leaving") {
+      if (isDispensable(record, id) && standingOf(record.primary)?.healthy) return become("retired", "is retired");
+    } else if (!standing) {
+      const { [id]: _, ...members } = record.members;
+      return { record: revised(record, { members }), why: `${member.name} is gone` };
+    }
+  }
+  if (record.successor && !record.election && record.members[record.successor]?.state !== "active") {
+    return { record: revised(record, { successor: undefined }), why: "the switchover is off, since its target leaves" };
+  }
+  return record.election ? undefined : scaleDown(record, wanted, standings);
+}
+
+/** The members that stay, and still have their volumes. */
+export function staying<S extends Standing>(record: Authority, standings: readonly S[]): S[] {
+  return standings.filter(({ id }) => record.members[id]?.state === "active");
+}
+
+function enrol(record: Authority, { id, name, serial }: Standing, primaryIsGone: boolean): MembershipChange {
+  const members = { ...record.members, [id]: { name, state: "active" as const } };
+  // Before the first initdb has been recorded, no client was ever admitted, so another volume can be the first.
+  const primary = primaryIsGone && record.systemId === undefined ? id : record.primary;
+  return { record: revised(record, { members, primary, lastSerial: serial }), why: `${name} joins` };
+}
+
+function isDispensable({ election, quorum, enabled }: Authority, id: InstanceId): boolean {
+  return !election && !quorum.voters.includes(id) && !enabled.voters.includes(id);
+}
+
+function scaleDown(record: Authority, wanted: number, standings: readonly Standing[]): MembershipChange | undefined {
+  const active = staying(record, standings);
+  if (active.length <= wanted) return undefined;
+  const [victim] = active
+    .filter(({ id }) => id !== record.primary)
+    .sort((one, other) => Number(one.healthy) - Number(other.healthy) || other.serial - one.serial);
+  // While the primary is in trouble, any standby may be the one that has to take over.
+  if (!victim || !active.some(({ id, healthy }) => id === record.primary && healthy)) return undefined;
+  const member = { ...record.members[victim.id], name: victim.name, state: "leaving" as const };
+  return { record: withMember(record, victim.id, member), why: `${victim.name} leaves, to scale down` };
+}

@@ -1,0 +1,42 @@
+import { z } from "zod";
+import { decode } from "./wire.ts";
+
+const policy = z.object({
+  /** `preferred` drops failed voters, `required` blocks commits instead, and `async` never waits. */
+  durability: z.enum(["preferred", "required", "async"]),
+  acks: z.int().min(1),
+  failoverDelayMs: z.int().min(0),
+});
+export type Policy = z.output<typeof policy>;
+
+export const tuning = z.object({
+  /** Identifies the other fields. */
+  digest: z.string(),
+  volumeBytes: z.number(),
+  parameters: z.record(z.string(), z.string()).readonly(),
+  hba: z.array(z.string()).readonly(),
+});
+/** The user's part of PostgreSQL's configuration. */
+export type Tuning = z.output<typeof tuning>;
+
+const statements = z.array(z.string()).readonly().optional();
+const initdb = z.object({
+  database: z.string(),
+  owner: z.string(),
+  encoding: z.string().optional(),
+  localeCollate: z.string().optional(),
+  localeCType: z.string().optional(),
+  dataChecksums: z.boolean().optional(),
+  postInitSQL: statements,
+  postInitTemplateSQL: statements,
+  postInitApplicationSQL: statements,
+});
+export type Initdb = z.output<typeof initdb>;
+
+const settings = z.object({ version: z.literal(1), policy, tuning, initdb });
+/** What the operator tells the agents of a Cluster's spec. It sits beside the authority record. */
+export type Settings = z.output<typeof settings>;
+
+export function parseSettings(text: string | undefined): Settings {
+  return decode("the agents' settings", settings, text);
+}

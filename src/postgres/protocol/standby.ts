@@ -1,0 +1,77 @@
+import { type Address, nameOf, overlaps, sameAddress } from "./authority.ts";
+import { openElection } from "./election.ts";
+import { isOnLineage } from "./position.ts";
+import { timing } from "./timing.ts";
+import { living, type Seal, type Step, type View, wait } from "./view.ts";
+import type { InstanceId } from "./wire.ts";
+
+/** The next step of an instance while another is the primary. */
+export function standbyStep(view: View): Step {
+  const { record, server, volume } = view;
+  const name = nameOf(record, record.primary);
+  const address = record.members[record.primary]?.address;
+  if (record.systemId === undefined || !address) return wait(`${name} is being initialised`);
+  if (canReplacePrimary(view)) return openElection(view, `${name} does not answer`);
+
+  if (volume.data === "none" || volume.data === "broken") {
+    if (server.state !== "stopped") return { do: "stop", mode: "immediate", why: "its data is unusable" };
+    return rebuild(view, "clone", address, volume.data === "none" ? "it has no data" : "a rewind did not finish");
+  }
+  const source = { epoch: record.epoch, address };
+  if (server.state === "stopped") {
+    return volume.data === "rewound" ? { do: "start-standby", source } : { do: "start-standby" };
+  }
+  if (server.state !== "standby") {
+    const orphaned = volume.data === "rewound" && server.state === "starting" && !isCurrent(view, server.source);
+    return orphaned ? { do: "stop", mode: "immediate", why: "its source has moved" } : wait("PostgreSQL is starting");
+  }
+  if (view.restartDue) return { do: "stop", mode: "fast", why: "new settings need a restart" };
+  if (!server.source) return server.sealed ? joinStep(view, server.sealed, address) : wait("it is replaying its WAL");
+  if (!isCurrent(view, server.source) || (server.idleMs >= timing.recheckMs && sourceOf(view))) return { do: "detach" };
+  return wait(server.idleMs === 0 ? `it streams from ${name}` : `it does not stream from ${name}`);
+}
+
+/** Whether this instance, which could be promoted, has lost touch with the primary. */
+export function suspectsPrimary({ record, server, peers, policy }: View): boolean {
+  const silentMs = peers.get(record.primary)?.silentMs ?? 0;
+  return !record.election && server.state === "standby" && silentMs >= timing.suspectMs + policy.failoverDelayMs;
+}
+
+/** An election stops the primary, so none opens until enough voters to finish it have lost touch. */
+function canReplacePrimary(view: View): boolean {
+  const { record, self, policy } = view;
+  if (!suspectsPrimary(view) || !record.quorum.voters.includes(self)) return false;
+  const agrees = (id: InstanceId): boolean => {
+    const heartbeat = living(view, id);
+    return id === self || (heartbeat?.epoch === record.epoch && heartbeat.suspects);
+  };
+  if (overlaps(record.quorum, agrees)) return true;
+  return policy.durability === "async" && record.quorum.voters.every((id) => agrees(id) || !living(view, id));
+}
+
+function isCurrent({ record }: View, source: { epoch: number; address: Address } | undefined): boolean {
+  return source?.epoch === record.epoch && sameAddress(source.address, record.members[record.primary]?.address);
+}
+
+function joinStep(view: View, { position, newestTimeline }: Seal, address: Address): Step {
+  const { record } = view;
+  if (!isOnLineage(position, record)) return rebuild(view, "rewind", address, "it holds WAL that the primary lacks");
+  if (!isOnLineage({ timeline: newestTimeline, lsn: 0n }, record)) {
+    return rebuild(view, "clone", address, "its recovery aims at an abandoned timeline");
+  }
+  if (position.lsn < (sourceOf(view)?.oldestWal ?? 0n)) {
+    return rebuild(view, "clone", address, "the primary no longer holds the WAL that it needs");
+  }
+  return { do: "follow", source: { epoch: record.epoch, address } };
+}
+
+/** Data is given up only while the primary is seen to serve. */
+function rebuild(view: View, how: "clone" | "rewind", from: Address, why: string): Step {
+  if (sourceOf(view)?.slots.includes(view.self)) return { do: how, from, why };
+  return wait(`${why}, and it waits for ${nameOf(view.record, view.record.primary)} to serve`);
+}
+
+function sourceOf(view: View) {
+  const heartbeat = living(view, view.record.primary);
+  return heartbeat?.epoch === view.record.epoch ? heartbeat.source : undefined;
+}

@@ -1,0 +1,56 @@
+import { type Authority, nameOf, type Quorum, revised, sameQuorum } from "./authority.ts";
+import type { Policy } from "./settings.ts";
+import { timing } from "./timing.ts";
+import { living, type Primary, type Step, type View } from "./view.ts";
+import type { InstanceId } from "./wire.ts";
+
+export function quorumFor(policy: Policy, voters: readonly InstanceId[]): Quorum {
+  const acks = { preferred: Math.min(policy.acks, voters.length), required: policy.acks, async: 0 };
+  return { voters: voters.toSorted(), acks: acks[policy.durability] };
+}
+
+/** Whether enough voters have flushed WAL up to `lsn`. */
+export function holds({ voters, acks }: Quorum, { standbys }: Primary, lsn: bigint): boolean {
+  return voters.filter((voter) => (standbys.get(voter)?.flushed ?? -1n) >= lsn).length >= acks;
+}
+
+/**
+ * Moves the voters towards the healthy standbys, so that the record never claims more than the server enforces.
+ * A change takes three steps: record a claim weak enough for both the old and the new setting, tell the server,
+ * and claim the new setting only once its voters hold all that was written before it came into force.
+ */
+export function voterStep(view: View, server: Primary): Step | undefined {
+  const { record } = view;
+  if (!sameQuorum(server.enabled, record.enabled)) return { do: "enable", quorum: record.enabled };
+
+  const healthy = Object.keys(record.members).filter((id) => deservesVote(view, server, id));
+  const wanted = quorumFor(view.policy, healthy);
+  if (!sameQuorum(wanted, record.enabled)) {
+    const quorum = wanted.acks === 0 ? wanted : coveringBoth(record.quorum, wanted);
+    return { do: "record", record: revised(record, { quorum, enabled: wanted }), why: describe(record, wanted) };
+  }
+
+  if (sameQuorum(record.quorum, wanted) || server.barrier === undefined || !holds(wanted, server, server.barrier)) {
+    return undefined;
+  }
+  return { do: "record", record: revised(record, { quorum: wanted }), why: "the voters have passed the barrier" };
+}
+
+function coveringBoth(one: Quorum, other: Quorum): Quorum {
+  return { voters: [...new Set([...one.voters, ...other.voters])].sort(), acks: Math.min(one.acks, other.acks) };
+}
+
+function deservesVote(view: View, server: Primary, id: InstanceId): boolean {
+  const { record } = view;
+  const [peer, stream] = [view.peers.get(id), server.standbys.get(id)];
+  if (id === view.self || record.members[id]?.state !== "active" || !stream || peer?.last?.stopping) return false;
+  if (record.enabled.voters.includes(id)) return Math.max(stream.troubleMs, peer?.silentMs ?? 0) < timing.dropVoterMs;
+  // A standby that has not checked its history may have diverged, and would report WAL that it does not hold.
+  const heartbeat = living(view, id);
+  return heartbeat?.epoch === record.epoch && heartbeat.follows && stream.streaming && stream.troubleMs === 0;
+}
+
+function describe(record: Authority, { voters, acks }: Quorum): string {
+  if (acks === 0) return "commits no longer wait for a standby";
+  return `commits wait for ${acks} of: ${voters.map((voter) => nameOf(record, voter)).join(", ") || "(none yet)"}`;
+}

@@ -1,0 +1,25 @@
+import { clusterLabels } from "../kinds/cluster-names.ts";
+import type { Pod } from "../kube/generated/core.ts";
+import type { MergePatch } from "../kube/kind.ts";
+import { type Authority, roleOf } from "./protocol/authority.ts";
+import type { InstanceId } from "./protocol/wire.ts";
+
+/** The revision of the record that a pod's role label came from. */
+const revisionAnnotation = "amarre.dev/role-revision";
+
+/**
+ * The patch that puts a pod behind the Service that the record says, if it is not there.
+ * The primary's agent and the operator both send it, and neither can undo the other's with an older record.
+ */
+export function rolePatch({ metadata }: Pod, record: Authority, id: InstanceId): MergePatch<Pod> | undefined {
+  const role = roleOf(record, id);
+  const outdated = Number(metadata.annotations?.[revisionAnnotation]) > record.revision;
+  if (outdated || metadata.labels?.[clusterLabels.instanceRole] === role) return undefined;
+  return {
+    metadata: {
+      resourceVersion: metadata.resourceVersion,
+      labels: { [clusterLabels.instanceRole]: role ?? null },
+      annotations: { [revisionAnnotation]: String(record.revision) },
+    },
+  };
+}
