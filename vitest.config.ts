@@ -17,7 +17,7 @@ export default defineConfig({
     projects: [
       { test: { name: "unit", include: ["src/**/*.test.ts"], testTimeout: minutes(2), hookTimeout: minutes(5) } },
       { test: onClusters("smoke", 1) },
-      { test: onClusters("e2e", 2) },
+      { test: { ...onClusters("e2e", 2), globalSetup: "test/e2e/global-setup.ts" } },
       { test: onClusters("long", 3) },
     ],
   },

@@ -5,13 +5,14 @@ import { envCommand } from "./env.ts";
 import { exitOnError } from "./exit.ts";
 import { explainCommand } from "./explain.ts";
 import { planCommand } from "./plan.ts";
+import { upCommand } from "./up.ts";
 
 // Each command's file declares its flags and loads the rest of its code only when it runs.
 const program = new Command("amarre")
   .description("Just-in-time Kubernetes nodes that know where the data lives")
   .showSuggestionAfterError();
 
-program.addCommand(downCommand).addCommand(envCommand);
+program.addCommand(upCommand).addCommand(downCommand).addCommand(envCommand);
 program.addCommand(planCommand).addCommand(explainCommand);
 
 await exitOnError(() => program.parseAsync());

@@ -46,8 +46,6 @@ export function hierarchiesOf(mountinfo: string, membership: string): Hierarchy[
 }
 
 export function newClusterCgroup(hierarchies: readonly Hierarchy[]): Cgroup {
-  if (hierarchies.length === 0)
-    throw new Error(`real nodes need cgroups, and ${cgroupRoot} has none; use: amarre up --simulated`);
   const name = `amarre-${randomBytes(6).toString("hex")}`;
   return hierarchies.map(({ parent }) => join(parent, name));
 }

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { asTyped, type Home, isRoot } from "./home.ts";
+import { asTyped, type Home, needsSudo } from "./home.ts";
 import { isAlive } from "./process-identity.ts";
 import { quoted } from "./shell.ts";
 import { readState } from "./state.ts";
@@ -10,7 +10,7 @@ export async function exportLines(home: Home, warn: (message: string) => void): 
   if (!state || !existsSync(home.kubeconfig))
     throw new Error(`there is no cluster in ${home.root}. Start one with: ${asTyped(home, "up")}`);
   if (!isAlive(state.supervisor)) {
-    const command = asTyped(home, state.simulated ? "up --simulated" : "up", { sudo: !state.simulated && !isRoot() });
+    const command = asTyped(home, state.simulated ? "up --simulated" : "up", { sudo: needsSudo(state.simulated) });
     warn(`warning: the cluster has stopped. Start it again, with its data, by: ${command}`);
   }
   return [`export KUBECONFIG=${quoted(home.kubeconfig)}`, `export PATH=${quoted(home.bin)}:"$PATH"`];

@@ -59,7 +59,8 @@ export function asTyped(home: Home, command: string, { sudo = false } = {}): str
   return `${sudo ? 'sudo env PATH="$PATH" ' : ""}${chosen}${amarre} ${command}`;
 }
 
-export const isUnderSudo = (): boolean => sudoer(process.env) !== undefined;
+/** Whether the person at the keyboard needs sudo to start or remove a cluster. */
+export const needsSudo = (simulated: boolean): boolean => (isRoot() ? sudoer(process.env) !== undefined : !simulated);
 
 export async function giveToUser(path: string): Promise<void> {
   const user = sudoer(process.env);

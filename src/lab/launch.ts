@@ -8,7 +8,6 @@ import { reservePort } from "../control-plane/port.ts";
 import { lastLines } from "../control-plane/run.ts";
 import { findProgram } from "../control-plane/toolchain.ts";
 import { packagePath } from "../image/package-root.ts";
-import { messageOf } from "../kube/errors.ts";
 import { childOf, createCgroup, findHierarchies, inCgroup, newClusterCgroup } from "./cgroups.ts";
 import { type Home, unlessMissing } from "./home.ts";
 import { identify } from "./process-identity.ts";
@@ -57,14 +56,8 @@ export async function launchSupervisor(home: Home, previous: ClusterState): Prom
 async function confined(cgroups: readonly string[], command: readonly string[]) {
   const [unshare, tini] = [await findProgram("unshare"), await findProgram("tini-static")];
   const cgroup = childOf(cgroups, "control");
-  try {
-    await createCgroup(cgroups);
-    await createCgroup(cgroup);
-  } catch (error) {
-    throw new Error(
-      `real nodes need cgroups of their own: ${messageOf(error)}\nUse a machine or a VM, or: amarre up --simulated`,
-    );
-  }
+  await createCgroup(cgroups);
+  await createCgroup(cgroup);
   const processes = [unshare.path, "--pid", "--mount-proc", "--propagation", "slave", "--fork", "--kill-child"];
   return inCgroup(cgroup, [...processes, tini.path, "--", unshare.path, "--net", ...command]);
 }

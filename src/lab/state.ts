@@ -25,5 +25,5 @@ export const writeState = (home: Home, state: ClusterState): Promise<void> => wr
 export const MachineApiAccess = z.object({ url: z.string(), token: z.string(), ca: z.string() });
 export type MachineApiAccess = z.infer<typeof MachineApiAccess>;
 
-export const Ready = z.object({ machineApi: MachineApiAccess });
+export const Ready = z.object({ machineApi: MachineApiAccess, startedMs: z.number() });
 export type Ready = z.infer<typeof Ready>;

@@ -20,7 +20,7 @@ const pauseRepositories = [
   "public.ecr.aws/eks-distro/kubernetes/pause",
   "mcr.microsoft.com/oss/kubernetes/pause",
 ];
-const postgresVersions = ["18.6"];
+export const postgresVersions = ["18.6"];
 /** `.internal` is reserved for private use, so no public registry can answer for it. */
 const amarreRepository = "amarre.internal/amarre";
 const volumePrograms = [

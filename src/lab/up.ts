@@ -1,0 +1,93 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { type FetchOptions, findProgram } from "../control-plane/toolchain.ts";
+import { linkOrCopy } from "../image/files.ts";
+import { halt, isUnused, removeCluster } from "./down.ts";
+import { asTyped, type Home, isRoot, makeUserFolder, needsSudo, withLock } from "./home.ts";
+import { shelveBuiltInImages } from "./images/built-in.ts";
+import { installAmarre } from "./installation.ts";
+import { launchSupervisor, supervisorFailure } from "./launch.ts";
+import { whyNoRealNodes } from "./node/obstacle.ts";
+import { findPrograms, systemFiles } from "./node/system.ts";
+import { isAlive } from "./process-identity.ts";
+import { type ClusterState, Ready, readState, writeState } from "./state.ts";
+import { readStored } from "./stored.ts";
+import { waitFor } from "./wait.ts";
+
+export interface UpOptions {
+  readonly simulated?: boolean | undefined;
+  readonly egress?: boolean | undefined;
+  onProgress(message: string): void;
+}
+
+const startTimeoutMs = 5 * 60_000;
+
+/** Starts the cluster, from its data if it has any, and returns once Amarre runs in it. */
+export async function up(home: Home, options: UpOptions): Promise<void> {
+  const { simulated = false, egress = false, onProgress } = options;
+  if (process.platform !== "linux")
+    throw new Error("the embedded cluster runs on Linux only. Use a Linux machine: WSL 2 on Windows, or Lima on macOS");
+  if (simulated && egress) throw new Error("--egress has no use with --simulated, whose nodes pull no image");
+  const obstacle = !simulated && (await whyNoRealNodes(home.root));
+  if (obstacle) {
+    const cure = isRoot() ? "" : `. Run: ${asTyped(home, egress ? "up --egress" : "up", { sudo: true })}`;
+    throw new Error(`${obstacle}${cure}\nFor nodes that run no container, run: ${asTyped(home, "up --simulated")}`);
+  }
+  await withLock(home, onProgress, async () => {
+    let state = await claim(home, simulated);
+    const running = isAlive(state.supervisor);
+    if (running && egress && !state.egress)
+      throw new Error(`the running cluster has no egress. ${howToRemove(home, state)}`);
+    if (running) onProgress(`The cluster is already running${state.egress ? ", with egress" : ""}`);
+    else if (state.supervisor) onProgress("The cluster had stopped; starting it again from its data");
+
+    if (!running) await fetchTools(home, simulated, options);
+    if (!simulated) onProgress("Building images");
+    const image = simulated ? undefined : await shelveBuiltInImages(home, options);
+    if (!running) {
+      onProgress(`Starting the control plane${simulated ? "" : " and the system node"}`);
+      await halt(home, state);
+      state = await launchSupervisor(home, { ...state, egress });
+    }
+    const { supervisor } = state;
+    const checkAlive = async (): Promise<void> => {
+      if (!isAlive(supervisor)) throw await supervisorFailure(home);
+    };
+    const served = () => checkAlive().then(() => readStored(home.ready, Ready));
+    const ready = await waitFor(`the cluster to start; see ${home.logs}`, served, startTimeoutMs);
+    await installAmarre(home, { ...ready, image, onProgress, checkAlive });
+  });
+}
+
+/** The state of the cluster in this home, which is made if there is none. */
+async function claim(home: Home, simulated: boolean): Promise<ClusterState> {
+  const found = await readState(home);
+  if (found?.removing) await removeCluster(home, found);
+  else if (found?.simulated === simulated) return found;
+  else if (found) {
+    const kind = found.simulated ? "simulated" : "real";
+    throw new Error(`${home.root} holds a cluster of ${kind} nodes. ${howToRemove(home, found)}`);
+  }
+  if (!(await isUnused(home)))
+    throw new Error(`${home.cluster} holds files that are not Amarre's; move them, or choose another AMARRE_HOME`);
+  const state = { simulated, egress: false, cgroups: [] };
+  await makeUserFolder(home.cluster);
+  await writeState(home, state);
+  return state;
+}
+
+function howToRemove(home: Home, { simulated }: ClusterState): string {
+  const command = asTyped(home, "down", { sudo: needsSudo(simulated) });
+  return `Choose another AMARRE_HOME, or remove it and its data with: ${command}`;
+}
+
+/** The supervisor may have no network, so all that it runs is fetched here. */
+async function fetchTools(home: Home, simulated: boolean, options: FetchOptions): Promise<void> {
+  await findPrograms(["setpriv", "etcd", "kube-apiserver"], options);
+  const kubectl = join(home.bin, "kubectl");
+  // The cache may be root's, which the user who ran sudo cannot read.
+  if (!existsSync(kubectl)) await linkOrCopy((await findProgram("kubectl", options)).path, kubectl);
+  if (simulated) return;
+  await findPrograms(["coredns", "ip", "unshare", "nsenter"], options);
+  await systemFiles(options);
+}
