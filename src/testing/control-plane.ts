@@ -3,10 +3,12 @@ import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type ControlPlane, type ServerOptions, startServers } from "../control-plane/servers.ts";
+import { Client } from "../kube/client.ts";
 
 export interface TestPlane {
   readonly plane: ControlPlane;
   readonly kubeconfig: string;
+  readonly client: Client;
   stopApiServer(): Promise<void>;
   startApiServer(): Promise<void>;
   stop(): Promise<void>;
@@ -31,12 +33,15 @@ export async function startTestPlane(options: Omit<ServerOptions, "stateDir"> = 
     process.off("exit", removeState);
     throw error;
   });
+  const client = await Client.connect({ kubeconfig: plane.kubeconfig });
   return {
     plane,
+    client,
     kubeconfig: plane.kubeconfig,
     stopApiServer: plane.stopApiServer,
     startApiServer: plane.startApiServer,
     async stop() {
+      client.close();
       await plane.stop();
       removeState();
     },

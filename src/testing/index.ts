@@ -1,4 +1,5 @@
 /** `amarre/testing`: test an operator against a real API server. It needs Linux, but no root. */
+import type { Client } from "../kube/client.ts";
 import { startTestPlane } from "./control-plane.ts";
 
 export { type EventuallyOptions, eventually } from "./eventually.ts";
@@ -6,6 +7,8 @@ export { type EventuallyOptions, eventually } from "./eventually.ts";
 export interface TestControlPlane {
   /** The path of an administrator's kubeconfig. */
   readonly kubeconfig: string;
+  /** Connected as that administrator. */
+  readonly client: Client;
   /** Kills the API server, as a crash would. The objects stay. */
   stopApiServer(): Promise<void>;
   /** Starts it again on the same port, and resolves once it is ready. */
