@@ -1,0 +1,42 @@
+/**
+ * Machines that exist only as Node objects. No container runs, and nothing answers at a node's or a pod's address:
+ * those come from 240.0.0.0/4, which is reserved, so that they name no real host.
+ */
+import { setMaxListeners } from "node:events";
+import type { Client } from "../../kube/client.ts";
+import { messageOf } from "../../kube/errors.ts";
+import type { Machines } from "../machines.ts";
+import { simulateNodes } from "./nodes.ts";
+import { simulatePods } from "./pods.ts";
+
+/** The control plane's `nodeGraceSeconds`: four heartbeats, which come at a third of a kubelet's pace. */
+export const simulatedGraceSeconds = 120;
+
+export interface SimulationOptions {
+  readonly heartbeatMs?: number;
+  /** Told of failed calls, which are tried again. By default they go to stderr, one a second at most. */
+  readonly onError?: (error: unknown) => void;
+}
+
+export function simulatedMachines(client: Client, signal: AbortSignal, options: SimulationOptions = {}): Machines {
+  const { heartbeatMs = (simulatedGraceSeconds / 4) * 1000, onError = sparingLog() } = options;
+  // Every call in flight listens to it.
+  setMaxListeners(0, signal);
+  const simulation = { client, signal, onError };
+  const wakePodsOf = simulatePods(simulation, (name) => nodes.live(name));
+  const nodes = simulateNodes(simulation, heartbeatMs, wakePodsOf);
+  return {
+    host: { simulated: true },
+    start: nodes.switchOn,
+    remove: async (name) => nodes.switchOff(name),
+  };
+}
+
+function sparingLog(): (error: unknown) => void {
+  let quietUntil = 0;
+  return (error) => {
+    if (performance.now() < quietUntil) return;
+    quietUntil = performance.now() + 1000;
+    console.error(`simulated nodes: ${messageOf(error)}`);
+  };
+}
