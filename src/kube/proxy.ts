@@ -1,4 +1,3 @@
-import type { Agent } from "node:http";
 import { BlockList, isIP } from "node:net";
 
 /** The proxy that `HTTPS_PROXY` and `NO_PROXY` choose for a server, by kubectl's rules. */
@@ -23,13 +22,4 @@ function covers(entry: string, host: string, port: string): boolean {
   }
   const name = entry.replace(new RegExp(`:${port}$`), "").replace(/^\*\./, ".");
   return name !== "" && (host === name || host.endsWith(name.startsWith(".") ? name : `.${name}`));
-}
-
-export async function proxyAgent(proxyUrl: string): Promise<Agent> {
-  const options = { keepAlive: true };
-  // kubectl lets a SOCKS proxy resolve the server's name, which is what socks5h means to the library.
-  if (proxyUrl.startsWith("socks")) {
-    return new (await import("socks-proxy-agent")).SocksProxyAgent(proxyUrl.replace(/^socks5:/, "socks5h:"), options);
-  }
-  return new (await import("https-proxy-agent")).HttpsProxyAgent(proxyUrl, options);
 }

@@ -117,7 +117,7 @@ export class Transport {
 
   async #newAgent(secure: boolean): Promise<http.Agent> {
     const { proxyUrl } = this.#connection;
-    if (proxyUrl) return (await import("./proxy.ts")).proxyAgent(proxyUrl);
+    if (proxyUrl) return (await import("./proxy-agent.ts")).proxyAgent(proxyUrl);
     // Idle connections go before the 60 s after which common load balancers drop them without a word.
     return new (secure ? https : http).Agent({ keepAlive: true, timeout: 50_000, maxFreeSockets: 64 });
   }

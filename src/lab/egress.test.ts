@@ -1,9 +1,9 @@
 import { once } from "node:events";
-import { request } from "node:http";
+import { createServer as createHttpServer, request } from "node:http";
 import { createServer, type Server, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { egressProxy, egressUser, proxyFor } from "./egress.ts";
+import { egressProxy, egressUser } from "./egress.ts";
 import { forward } from "./forward.ts";
 import { listen } from "./services.ts";
 
@@ -25,7 +25,8 @@ const shouter = () =>
 async function tunnel(port: number, path: string, token = "token"): Promise<{ status: number; socket: Socket }> {
   const headers = { "proxy-authorization": `Basic ${btoa(`${egressUser}:${token}`)}` };
   const asked = request({ host: "127.0.0.1", port, method: "CONNECT", path, headers }).end();
-  const [response, socket] = await once(asked, "connect");
+  const [response, socket, head] = await once(asked, "connect");
+  socket.unshift(head);
   onTestFinished(() => void socket.destroy());
   return { status: response.statusCode, socket };
 }
@@ -45,16 +46,12 @@ test("without the token nothing is reached", async () => {
 });
 
 test("the user's own proxy is used, with its credentials, and its refusal is passed on", async () => {
-  const [target, corporate] = [await serve(shouter()), await serve(egressProxy("p@ss", {}))];
-  const behind = (password: string) =>
-    serve(egressProxy("token", { HTTPS_PROXY: `http://${egressUser}:${password}@127.0.0.1:${corporate}` }));
-  const { socket } = await tunnel(await behind("p%40ss"), `127.0.0.1:${target}`);
-  expect(await text(socket.end("hello"))).toBe("HELLO");
-  expect((await tunnel(await behind("wrong"), `127.0.0.1:${target}`)).status).toBe(502);
-});
-
-test("NO_PROXY exempts a host and the names below it", () => {
-  const env = { https_proxy: "proxy.test:3128", NO_PROXY: "a.test, .b.test" };
-  const hosts = ["a.test", "x.a.test", "b.test", "xa.test"];
-  expect(hosts.map((host) => proxyFor(host, env)?.host)).toEqual([undefined, undefined, undefined, "proxy.test:3128"]);
+  const corporate = createHttpServer().on("connect", ({ url, headers }, socket) => {
+    const known = headers["proxy-authorization"] === `Basic ${btoa("me:p@ss")}`;
+    socket.end(known ? `HTTP/1.1 200 OK\r\n\r\n${url}` : "HTTP/1.1 407 No\r\n\r\n");
+  });
+  const port = await serve(corporate);
+  const behind = (password: string) => serve(egressProxy("token", { HTTPS_PROXY: `me:${password}@127.0.0.1:${port}` }));
+  expect(await text((await tunnel(await behind("p%40ss"), "registry.test:443")).socket)).toBe("registry.test:443");
+  expect((await tunnel(await behind("wrong"), "registry.test:443")).status).toBe(502);
 });

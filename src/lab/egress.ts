@@ -4,6 +4,7 @@ import { request as requestOverTls } from "node:https";
 import { connect } from "node:net";
 import type { Duplex } from "node:stream";
 import { messageOf } from "../kube/errors.ts";
+import { proxyFromEnvironment } from "../kube/proxy.ts";
 import { splice } from "./forward.ts";
 import { isSecret } from "./secret.ts";
 
@@ -43,11 +44,12 @@ const basic = (user: string, password: string) => `Basic ${Buffer.from(`${user}:
 
 function reach(host: string, port: number, env: NodeJS.ProcessEnv): Promise<Duplex> {
   return new Promise((resolve, reject) => {
-    const proxy = proxyFor(host, env);
-    if (!proxy) {
+    const proxyUrl = proxyFromEnvironment(`https://${host}:${port}`, env);
+    if (!proxyUrl) {
       const socket = connect({ host, port }, () => resolve(socket)).on("error", reject);
       return;
     }
+    const proxy = new URL(proxyUrl);
     const [user, password] = [decodeURIComponent(proxy.username), decodeURIComponent(proxy.password)];
     const path = `${host}:${port}`;
     const headers = { host: path, ...(user && { "proxy-authorization": basic(user, password) }) };
@@ -61,12 +63,4 @@ function reach(host: string, port: number, env: NodeJS.ProcessEnv): Promise<Dupl
       .on("error", reject)
       .end();
   });
-}
-
-/** The user's own proxy, unless NO_PROXY names the host or a domain above it. */
-export function proxyFor(host: string, env: NodeJS.ProcessEnv): URL | undefined {
-  const proxy = env.HTTPS_PROXY || env.https_proxy;
-  const exempt = (env.NO_PROXY || env.no_proxy || "").split(",").map((name) => name.trim().replace(/^\*?\./, ""));
-  if (!proxy || exempt.some((name) => name === "*" || (name && `.${host}`.endsWith(`.${name}`)))) return undefined;
-  return new URL(proxy.includes("://") ? proxy : `http://${proxy}`);
 }

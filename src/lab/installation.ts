@@ -16,6 +16,7 @@ export interface Installation extends Ready {
 
 export async function installAmarre(home: Home, { image, startedMs, onProgress, checkAlive }: Installation) {
   const client = await Client.connect({ kubeconfig: home.kubeconfig });
+  if (!image) return;
   await waitFor("the system node to be Ready", async () => {
     await checkAlive();
     return isReadySince(await client.get(Node, { name: systemNodeName }), startedMs);

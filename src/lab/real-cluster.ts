@@ -34,6 +34,8 @@ export async function serveRealCluster(
   await mkdir(home.controlPlane, { recursive: true, mode: 0o700 });
   await listen(createServer(registry({ images: () => readShelf(home), standIns: !egress })), gateway, ports.registry);
   const proxyUrl = egress ? await serveEgress(home) : undefined;
+  // The user's proxy cannot be reached from this network, and does not lead to it.
+  for (const name of proxyVariables) delete process.env[name];
 
   const folders = { stateDir: home.controlPlane, logDir: home.logs };
   const network = { address: gateway, port: ports.api, serviceRange };
