@@ -3,6 +3,8 @@ import { builtInCatalog, type Catalog } from "../../catalog/catalog.ts";
 import { type Forecast, forecast } from "../../inventory/forecast.ts";
 import { Inventory } from "../../inventory/inventory.ts";
 import { readFiles } from "../../inventory/read-files.ts";
+import type { Client } from "../../kube/client.ts";
+import { messageOf } from "../../kube/errors.ts";
 import { planDocument } from "./document.ts";
 import { explain, explanationText, subjectOf } from "./explanation.ts";
 import type { PlanFlags } from "./flags.ts";
@@ -12,6 +14,8 @@ import { printable } from "./text.ts";
 
 /** Prints the plan, as `amarre plan` does. Returns whether every pod has a place. */
 export async function printPlan(flags: PlanFlags): Promise<boolean> {
+  if (flags.namespace && !flags.filename)
+    console.error("warning: -n has no effect: nodes are shared, so a plan covers every namespace");
   const result = await forecastFrom(flags);
   if (flags.output === "table" || flags.output === "wide") console.log(planTable(result, flags.output === "wide"));
   else {
@@ -32,15 +36,24 @@ export async function printExplanation(target: string, flags: PlanFlags): Promis
 
 async function forecastFrom(flags: PlanFlags): Promise<Forecast> {
   const { filename: files = [], kubeconfig, context, namespace, whatIf } = flags;
-  const inventory = new Inventory(namespace);
+  const client = flags.live || files.length === 0 || kubeconfig || context ? await connect(flags) : undefined;
+  const inventory = new Inventory(namespace ?? client?.namespace);
   const catalog = await catalogNamed(flags.catalog, inventory);
-  if (flags.live || files.length === 0 || kubeconfig || context) {
-    throw new Error("only files can be read; name them with -f");
+  if (client) {
+    console.error(`Reading ${printable(client.server)}`);
+    await (await import("../../inventory/read-cluster.ts")).readCluster(inventory, client);
   }
   if (files.length > 0) await readFiles(inventory, files);
   const result = forecast(inventory, { catalog, whatIf });
   for (const warning of result.warnings) console.error(`warning: ${printable(warning)}`);
   return result;
+}
+
+async function connect({ kubeconfig, context, filename }: PlanFlags): Promise<Client> {
+  const { Client } = await import("../../kube/client.ts");
+  return Client.connect({ kubeconfig, context }).catch((error: unknown) => {
+    throw filename || kubeconfig || context ? error : new Error(`${messageOf(error)} (or plan files, with -f)`);
+  });
 }
 
 async function catalogNamed(name: string | undefined, { warnings }: Inventory): Promise<Catalog | undefined> {

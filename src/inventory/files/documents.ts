@@ -125,7 +125,7 @@ function parseYaml(piece: Piece, source: Source, warnings: Warnings, lastKeyWins
 }
 
 /** Aliases share their values, so parsing is cheap; this walk meets each use, and says when they are too many. */
-function nullDropper(maxValues: number): (document: unknown) => string | undefined {
+export function nullDropper(maxValues: number): (document: unknown) => string | undefined {
   let values = 0;
   const walk = (value: unknown, depth: number): string | undefined => {
     if (++values > maxValues) return `aliases expand past the limit of ${grouped(limits.aliasedValues)} values`;
