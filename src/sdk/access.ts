@@ -1,0 +1,137 @@
+import type { Client } from "../kube/client.ts";
+import { type Kind, type KubeObject, keyOf, type ObjectKey, type Stored } from "../kube/kind.ts";
+import type { Applied } from "./applied.ts";
+import type { Cache } from "./cache.ts";
+import type { Context } from "./context.ts";
+import type { Controller } from "./controller.ts";
+import type { Recorder } from "./events.ts";
+import type { Logger } from "./log.ts";
+import { idOf } from "./scope.ts";
+import type { Store } from "./store.ts";
+import type { Subscriptions } from "./subscriptions.ts";
+
+/** What all the controllers of a running operator share. */
+export interface Runtime {
+  readonly name: string;
+  readonly client: Client;
+  readonly cache: Cache;
+  readonly recorder: Recorder;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+export interface Source {
+  readonly store: Store;
+  readonly subscriptions: Subscriptions;
+}
+
+/** One run of one controller. */
+export interface Turn {
+  readonly controller: Controller;
+  /** By kind id. */
+  readonly sources: ReadonlyMap<string, Source>;
+  readonly key: string;
+  readonly owner: Stored | undefined;
+  readonly applied: Applied;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+type Draft = Pick<KubeObject, "metadata">;
+
+export function controllerOf(
+  object: KubeObject,
+): NonNullable<KubeObject["metadata"]["ownerReferences"]>[0] | undefined {
+  return object.metadata.ownerReferences?.find((reference) => reference.controller);
+}
+
+/** The context of one run. The compiler has checked the kinds; this checks them again for callers in JavaScript. */
+export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Kind> {
+  const { client, cache, recorder } = runtime;
+  const { controller, owner, signal, log } = turn;
+  const options = { signal, fieldManager: runtime.name };
+  const owns = (kind: Kind): boolean => controller.owns?.some((owned) => idOf(owned) === idOf(kind)) ?? false;
+
+  function sourceOf(kind: Kind): Source {
+    const source = turn.sources.get(idOf(kind));
+    if (!source) throw new Error(`controller ${controller.name} uses ${kind.kind}; add it to reads, writes or owns`);
+    return source;
+  }
+
+  function locate(kind: Kind, name: string, namespace = owner?.metadata.namespace ?? client.namespace): ObjectKey {
+    return { name, namespace: kind.namespaced ? namespace : undefined };
+  }
+
+  function completed<D extends Draft>(kind: Kind, draft: D): D {
+    const metadata = { ...draft.metadata, ...locate(kind, draft.metadata.name, draft.metadata.namespace) };
+    if (!owner || !owns(kind)) return { ...draft, metadata };
+    const { name, uid, namespace } = owner.metadata;
+    if (namespace && namespace !== metadata.namespace) {
+      throw new Error(`${owner.kind} ${turn.key} cannot own ${kind.kind} ${keyOf(metadata)} outside its namespace`);
+    }
+    const reference = {
+      apiVersion: owner.apiVersion,
+      kind: owner.kind,
+      name,
+      uid,
+      controller: true,
+      blockOwnerDeletion: true,
+    };
+    const others = metadata.ownerReferences?.filter((other) => other.uid !== uid) ?? [];
+    return { ...draft, metadata: { ...metadata, ownerReferences: [reference, ...others] } };
+  }
+
+  return {
+    client,
+    log,
+    signal,
+    get(kind, name, namespace) {
+      const [{ store, subscriptions }, key] = [sourceOf(kind), keyOf(locate(kind, name, namespace))];
+      subscriptions.toObject(turn.key, key);
+      return store.get(key);
+    },
+    list(kind, query = {}) {
+      const { store, subscriptions } = sourceOf(kind);
+      const scoped = {
+        ...query,
+        namespace: kind.namespaced ? (query.namespace ?? owner?.metadata.namespace) : undefined,
+      };
+      subscriptions.toQuery(turn.key, scoped);
+      return store.list(scoped);
+    },
+    fetch: (kind, name, namespace) => cache.fetch(kind, locate(kind, name, namespace), signal),
+    async apply(kind, wanted, { adopt = false } = {}) {
+      if (!owner || !owns(kind)) throw new Error(`controller ${controller.name} applies ${kind.kind}; add it to owns`);
+      const draft = completed(kind, wanted);
+      const key = keyOf(draft.metadata);
+      // A narrowed cache cannot show somebody else's object of this name.
+      const current = sourceOf(kind).store.get(key) ?? (await cache.fetch(kind, draft.metadata, signal));
+      const holder = current && controllerOf(current);
+      if (current && holder?.uid !== owner.metadata.uid && (holder || !adopt)) {
+        const whose = holder ? `belongs to ${holder.kind} ${holder.name}` : `was not made for this ${owner.kind}`;
+        throw new Error(`${kind.kind} ${key} exists and ${whose}; delete it or choose another name`);
+      }
+      const id = `${idOf(kind)}/${key}`;
+      if (current && turn.applied.isInForce(id, draft, current)) return current;
+      const result = await cache.write(kind, draft.metadata, () => client.apply(kind, draft, options));
+      turn.applied.remember(id, draft, result);
+      return result;
+    },
+    create(kind, wanted) {
+      const draft = completed(kind, wanted);
+      return cache.write(kind, draft.metadata, () => client.create(kind, draft, options));
+    },
+    patch(kind, { metadata }, patch, { subresource, blind } = {}) {
+      const guard = blind ? { uid: metadata.uid } : { resourceVersion: metadata.resourceVersion };
+      const guarded = { ...patch, metadata: { ...patch.metadata, ...guard } };
+      return cache.write(kind, metadata, () => client.patch(kind, metadata, guarded, { ...options, subresource }));
+    },
+    async remove(kind, { metadata }, how) {
+      await cache.write(kind, metadata, () => client.delete(kind, metadata, { ...how, uid: metadata.uid, signal }));
+    },
+    event(reason, message, { warning = false, on = owner } = {}) {
+      if (!on) throw new Error(`loop ${controller.name} has no object of its own; pass event() the option "on"`);
+      recorder.record(on, reason, message, warning);
+    },
+  };
+}

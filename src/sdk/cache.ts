@@ -1,0 +1,77 @@
+import { type Client, isLingering } from "../kube/client.ts";
+import { ApiError } from "../kube/errors.ts";
+import { type Kind, keyOf, type ObjectKey, type Stored } from "../kube/kind.ts";
+import { Informer } from "./informer.ts";
+import { idOf, type ScopedKind, selectorsOf } from "./scope.ts";
+
+/** An operator's informers: one for each kind and scope, shared by its controllers, and told of all their writes. */
+export class Cache {
+  readonly #client: Client;
+  readonly #informers = new Map<string, Informer>();
+  /** Objects whose last write may or may not have happened. */
+  readonly #doubts = new Set<{ readonly kind: Kind; readonly key: ObjectKey }>();
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  get informers(): Informer[] {
+    return [...this.#informers.values()];
+  }
+
+  informerFor(kind: ScopedKind): Informer {
+    const id = JSON.stringify([idOf(kind), selectorsOf(kind.scope ?? {})]);
+    const informer = this.#informers.get(id) ?? new Informer(kind);
+    this.#informers.set(id, informer);
+    return informer;
+  }
+
+  /** Makes a write and records its outcome. A reply of undefined says that the object with `key.uid` is gone. */
+  async write<Reply extends Stored | undefined>(
+    kind: Kind,
+    key: ObjectKey & { readonly uid?: string },
+    send: () => Promise<Reply>,
+  ): Promise<Reply> {
+    try {
+      const reply = await send();
+      this.#record(kind, key, reply);
+      return reply;
+    } catch (error) {
+      // A lost reply leaves the outcome open, and a 404 or a 409 shows that the cache is behind.
+      const understood = error instanceof ApiError && error.code < 500 && ![404, 409].includes(error.code);
+      if (!understood) this.#doubts.add({ kind, key });
+      throw error;
+    }
+  }
+
+  async fetch<K extends Kind>(kind: K, key: ObjectKey, signal: AbortSignal): Promise<Stored | undefined> {
+    const cached = this.#informersOf(kind).flatMap((informer) => informer.store.get(keyOf(key)) ?? []);
+    const object = await this.#client.get(kind, key, { signal });
+    this.#record(kind, { ...key, uid: cached[0]?.metadata.uid }, object);
+    return object;
+  }
+
+  /** Looks up what became of each doubtful write, so that no reconcile repeats one that did happen. */
+  async settle(signal: AbortSignal): Promise<void> {
+    for (const doubt of this.#doubts) {
+      await this.fetch(doubt.kind, doubt.key, signal).catch((error: unknown) => {
+        // Asking again would not help, and would hold up every controller.
+        if (!(error instanceof ApiError && [400, 403].includes(error.code))) throw error;
+      });
+      this.#doubts.delete(doubt);
+    }
+  }
+
+  #record(kind: Kind, key: ObjectKey & { readonly uid?: string }, object: Stored | undefined): void {
+    // The write that removes the last finalizer is answered with the object that it has just deleted.
+    const gone = !object || (object.metadata.deletionTimestamp && !isLingering(object) && kind.kind !== "Namespace");
+    for (const informer of this.#informersOf(kind)) {
+      if (gone) informer.sawGone(keyOf(key), object?.metadata.uid ?? key.uid ?? "");
+      else informer.saw(object);
+    }
+  }
+
+  #informersOf(kind: Kind): Informer[] {
+    return this.informers.filter((informer) => idOf(informer.kind) === idOf(kind));
+  }
+}

@@ -1,0 +1,139 @@
+import type { PolicyRule } from "../kube/generated/rbac.ts";
+import type { Kind, ObjectOf, Stored } from "../kube/kind.ts";
+import type { Context } from "./context.ts";
+import type { Resource } from "./resource.ts";
+import type { ScopedKind } from "./scope.ts";
+
+export interface ConditionUpdate {
+  readonly status: boolean | "Unknown";
+  /** One CamelCase word. */
+  readonly reason: string;
+  readonly message?: string;
+}
+
+export interface Requeue {
+  /** Run again after this long, such as `"10m"` or a number of milliseconds, unless something changes sooner. */
+  readonly again?: string | number;
+}
+
+export interface Report<Status = object, Type extends string = string> extends Requeue {
+  /** Each field given replaces that field of the status, and `undefined` removes it. The others stay. */
+  readonly status?: Status;
+  /** By type; `null` removes one. Transition times and the observed generation are kept for you. */
+  readonly conditions?: { readonly [T in Type]?: ConditionUpdate | null };
+}
+
+type StatusOf<K extends Kind> = ObjectOf<K> extends { readonly status?: infer Status } ? NonNullable<Status> : never;
+type ConditionTypeOf<Status> = Status extends { readonly conditions?: readonly { type: infer Type extends string }[] }
+  ? Type
+  : never;
+
+/** What a reconcile returns. Only a declared resource's own controllers report its status. */
+export type Result<K extends Kind> = K extends Resource
+  ? Report<Omit<StatusOf<K>, "conditions">, ConditionTypeOf<StatusOf<K>>>
+  : Requeue;
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a function without a return statement must be accepted
+type Returns<T> = T | void | Promise<T | void>;
+
+interface Access<Read extends Kind, Write extends Kind> {
+  readonly reads?: readonly Read[];
+  /** Kinds that it changes without owning them. */
+  readonly writes?: readonly Write[];
+  /** Further RBAC rules, for calls through `client` and for rights that it grants to others. */
+  readonly rules?: readonly PolicyRule[];
+  /** When `signal` aborts a run. The default is `"2m"`. */
+  readonly timeout?: string;
+  /** Wait this long after a change before running, so that a burst of changes is one run. */
+  readonly debounce?: string;
+}
+
+export interface ControllerOptions<K extends Kind, Read extends Kind, Write extends Kind, Owned extends Kind>
+  extends Access<Read, Write> {
+  /** In logs and metrics. The default is the kind's plural. */
+  readonly name?: string;
+  /** Kinds whose objects it makes. They go when their owner does, and a change to one reconciles its owner. */
+  readonly owns?: readonly Owned[];
+  /** Which objects are this controller's business. The default is all. */
+  readonly filter?: (object: Stored<ObjectOf<K>>) => boolean;
+  /** How many objects are reconciled at once; one object never twice at once. The default is 4. */
+  readonly concurrency?: number;
+  /** Brings the world in line with the object. If it throws, it runs again with back-off. */
+  readonly reconcile: (
+    object: Stored<ObjectOf<K>>,
+    context: NoInfer<Context<K | Read, Write, Owned>>,
+  ) => Returns<NoInfer<Result<K>>>;
+  /** Runs instead of `reconcile` once the object is being deleted. The object stays while this throws or asks `again`. */
+  readonly finalize?: (
+    object: Stored<ObjectOf<K>>,
+    context: NoInfer<Context<K | Read, Write, Owned>>,
+  ) => Returns<NoInfer<Result<K>>>;
+  /** The finalizer that guards `finalize`. The default is `<the kind's group>/<name>`. */
+  readonly finalizer?: string;
+  /** Without `finalize`, an object that is being deleted is passed over. This hands it to `reconcile` all the same. */
+  readonly whileDeleting?: boolean;
+}
+
+export interface LoopOptions<Read extends Kind, Write extends Kind> extends Access<Read, Write> {
+  readonly run: (context: NoInfer<Context<Read, Write>>) => Returns<Requeue>;
+}
+
+/** A declaration with its types erased. Methods, unlike function fields, let the typed forms be assigned to it. */
+export interface Controller extends Access<ScopedKind, ScopedKind> {
+  readonly name: string;
+  /** Absent for a loop. */
+  readonly kind?: ScopedKind;
+  readonly owns?: readonly ScopedKind[];
+  readonly concurrency?: number;
+  readonly finalizer?: string;
+  readonly whileDeleting?: boolean;
+  filter?(object: Stored): boolean;
+  reconcile?(object: Stored, context: unknown): Returns<Report>;
+  finalize?(object: Stored, context: unknown): Returns<Report>;
+  run?(context: unknown): Returns<Requeue>;
+}
+
+export interface Operator {
+  readonly name: string;
+  readonly controllers: readonly Controller[];
+  /** The resources whose CRDs it installs. */
+  readonly serves?: readonly Resource[];
+  readonly election?: boolean;
+}
+
+/** Declares a controller. The kinds that it names give its watches, its RBAC rules and what its context accepts. */
+export function controller<
+  K extends Kind,
+  Read extends Kind = never,
+  Write extends Kind = never,
+  Owned extends Kind = never,
+>(kind: K, options: ControllerOptions<K, Read, Write, Owned>): Controller {
+  return { ...options, name: options.name ?? kind.plural, kind };
+}
+
+/** Declares a controller of no one object: it runs at the start, and again whenever something that it read changes. */
+export function loop<Read extends Kind = never, Write extends Kind = never>(
+  name: string,
+  options: LoopOptions<Read, Write>,
+): Controller {
+  return { ...options, name };
+}
+
+export interface OperatorOptions {
+  /** The resources whose CRDs it installs. The default is those that its controllers reconcile or own. */
+  readonly serves?: readonly Resource[];
+  /** False lets every replica work at once, as those of a DaemonSet must. */
+  readonly election?: boolean;
+}
+
+/** The value that `run`, `manifests` and the tests read. */
+export function operator(name: string, controllers: readonly Controller[], options: OperatorOptions = {}): Operator {
+  const twice = controllers.find((one, index) => controllers.findIndex((other) => other.name === one.name) < index);
+  if (twice) throw new Error(`operator ${name}: two controllers are named "${twice.name}"; give each its own name`);
+  return { ...options, name, controllers };
+}
+
+/** Every kind that a controller declares. Where one is named twice, the first gives the cache. */
+export function declaredKinds({ kind, owns = [], writes = [], reads = [] }: Controller): ScopedKind[] {
+  return [...(kind ? [kind] : []), ...owns, ...writes, ...reads];
+}

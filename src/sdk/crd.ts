@@ -1,0 +1,90 @@
+import { z } from "zod";
+import type { CustomResourceDefinition, JSONSchemaProps } from "../kube/generated/apiextensions.ts";
+import { groupOf } from "../kube/kind.ts";
+import type { Resource } from "./resource.ts";
+import { mirroredChecks, overrides } from "./schema.ts";
+
+const condition = z.object({
+  type: z.string().max(316),
+  status: z.enum(["True", "False", "Unknown"]),
+  reason: z.string().max(1024),
+  message: z.string().max(32_768),
+  lastTransitionTime: z.iso.datetime(),
+  observedGeneration: z.int().optional(),
+});
+const conditions = z.array(condition).meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] });
+
+const expressible = new Set(
+  "string number boolean enum literal object array record optional nonoptional nullable default prefault readonly".split(
+    " ",
+  ),
+);
+
+/** The CustomResourceDefinition of a resource. Throws, naming the field, on a schema that a CRD cannot express. */
+export function crdOf({ apiVersion, kind, plural, namespaced, definition }: Resource): CustomResourceDefinition {
+  const { spec, status = z.object({}), description, shortNames, categories, columns, scale } = definition;
+  const root = z.object({
+    apiVersion: z.string().optional(),
+    kind: z.string().optional(),
+    metadata: z.object({}).optional(),
+    spec,
+    status: status.partial().extend({ conditions: conditions.optional() }).optional(),
+  });
+  const group = groupOf(apiVersion);
+  const version = {
+    name: apiVersion.slice(group.length + 1),
+    served: true,
+    storage: true,
+    schema: { openAPIV3Schema: { ...openApiOf(root, kind), description } },
+    subresources: { status: {}, scale },
+    additionalPrinterColumns: columns,
+  };
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      scope: namespaced ? "Namespaced" : "Cluster",
+      names: { kind, plural, singular: kind.toLowerCase(), shortNames, categories },
+      versions: [version],
+    },
+  };
+}
+
+function openApiOf(root: z.ZodType, kind: string): JSONSchemaProps {
+  const schema = z.toJSONSchema(root, {
+    target: "openapi-3.0",
+    io: "input",
+    unrepresentable: "any",
+    cycles: "throw",
+    override({ zodSchema, jsonSchema, path }) {
+      const { type, checks = [] } = zodSchema._zod.def;
+      const refuse = (what: string, instead: string): never => {
+        const field = path.filter((part) => part !== "properties").join(".");
+        throw new Error(`${kind} ${field}: a CRD cannot express ${what}; use ${instead}`);
+      };
+      if (checks.some((check) => /^(custom|overwrite)$/.test(check._zod.def.check) && !mirroredChecks.has(check))) {
+        refuse("a refinement", "withRules()");
+      }
+      const replacement = overrides.get(zodSchema)?.openApi;
+      if (replacement) Object.assign(jsonSchema, replacement);
+      else if (!expressible.has(type)) refuse(`zod's ${type}`, "an object, an enum, intOrString() or opaque()");
+      else toStructural(jsonSchema);
+    },
+  });
+  // The round trip drops what zod attaches for its own use.
+  return JSON.parse(JSON.stringify(schema));
+}
+
+/** Kubernetes' structural schemas are narrower than OpenAPI 3.0. */
+function toStructural(schema: z.core.JSONSchema.BaseSchema): void {
+  const open = schema.properties && schema.additionalProperties;
+  if (open) schema["x-kubernetes-preserve-unknown-fields"] = true;
+  if (schema.properties) delete schema.additionalProperties;
+  if (schema.properties && Object.keys(schema.properties).length === 0) delete schema.properties;
+  if (schema.minimum === Number.MIN_SAFE_INTEGER) delete schema.minimum;
+  if (schema.maximum === Number.MAX_SAFE_INTEGER) delete schema.maximum;
+  if (schema.format === "date-time") delete schema.pattern;
+  delete schema.readOnly;
+}

@@ -1,0 +1,92 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../kube/client.ts";
+import { isApiError, messageOf } from "../kube/errors.ts";
+import { Lease } from "../kube/generated/coordination.ts";
+import type { Logger } from "./log.ts";
+
+export interface ElectionOptions {
+  readonly name: string;
+  readonly identity: string;
+  readonly log: Logger;
+  /** How long the others wait for a silent leader. It gives up after two thirds of that. The default is 15. */
+  readonly leaseSeconds?: number;
+}
+
+/** Leader election on a Lease in the client's namespace. It compares no two machines' clocks. */
+export class Election {
+  readonly #client: Client;
+  readonly #options: ElectionOptions;
+  readonly #leaseMs: number;
+  /** The last version of the Lease that we saw, and when we first saw it. */
+  #observed = { version: "", atMs: 0 };
+  /** When the last successful renewal was sent. */
+  #renewedAtMs = 0;
+
+  constructor(client: Client, options: ElectionOptions) {
+    this.#client = client;
+    this.#options = options;
+    this.#leaseMs = (options.leaseSeconds ?? 15) * 1000;
+  }
+
+  /** Resolves once we lead, or once the signal aborts. */
+  async win(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted && (await this.#claim(signal, this.#leaseMs / 3)) !== "held") await this.#pause(signal);
+  }
+
+  /** Renews until the signal aborts. Throws once another may lead. */
+  async hold(signal: AbortSignal): Promise<void> {
+    for (await this.#pause(signal); !signal.aborted; await this.#pause(signal)) {
+      const leftMs = this.#renewedAtMs + (this.#leaseMs * 2) / 3 - performance.now();
+      if (leftMs <= 0 || (await this.#claim(signal, leftMs)) === "taken") {
+        throw new Error(`lost the Lease ${this.#client.namespace}/${this.#options.name}`);
+      }
+    }
+  }
+
+  /** Lets the next leader start at once. Call it only after all work has stopped. */
+  async release(): Promise<void> {
+    const options = { timeoutMs: 2000 };
+    try {
+      const lease = await this.#client.get(Lease, { name: this.#options.name }, options);
+      if (lease?.spec?.holderIdentity !== this.#options.identity) return;
+      await this.#client.replace(Lease, { ...lease, spec: { ...lease.spec, holderIdentity: "" } }, options);
+    } catch (error) {
+      this.#options.log.warn({ error: messageOf(error) }, "the Lease was not released; it will expire");
+    }
+  }
+
+  async #claim(signal: AbortSignal, withinMs: number): Promise<"held" | "taken" | "unknown"> {
+    const { name, identity, log } = this.#options;
+    const sentAtMs = performance.now();
+    const options = () => ({ signal, timeoutMs: Math.max(1, Math.round(sentAtMs + withinMs - performance.now())) });
+    try {
+      const lease = await this.#client.get(Lease, { name }, options());
+      const version = lease?.metadata.resourceVersion ?? "";
+      if (version !== this.#observed.version) this.#observed = { version, atMs: performance.now() };
+      const { holderIdentity, leaseDurationSeconds = 0, acquireTime, leaseTransitions = -1 } = lease?.spec ?? {};
+      const ours = holderIdentity === identity;
+      const silentMs = performance.now() - this.#observed.atMs;
+      if (holderIdentity && !ours && silentMs < leaseDurationSeconds * 1000) return "taken";
+      const now = new Date().toISOString().replace("Z", "000Z");
+      const spec = {
+        holderIdentity: identity,
+        leaseDurationSeconds: this.#leaseMs / 1000,
+        renewTime: now,
+        acquireTime: ours ? acquireTime : now,
+        leaseTransitions: leaseTransitions + (ours ? 0 : 1),
+      };
+      if (lease) await this.#client.replace(Lease, { ...lease, spec }, options());
+      else await this.#client.create(Lease, { metadata: { name }, spec }, options());
+      this.#renewedAtMs = sentAtMs;
+      return "held";
+    } catch (error) {
+      if (!signal.aborted && !isApiError(error, 409))
+        log.warn({ error: messageOf(error) }, "the Lease is out of reach");
+      return "unknown";
+    }
+  }
+
+  async #pause(signal: AbortSignal): Promise<void> {
+    await sleep(this.#leaseMs / 7.5, undefined, { signal }).catch(() => undefined);
+  }
+}

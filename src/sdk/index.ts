@@ -1,0 +1,21 @@
+export { Client } from "../kube/client.ts";
+export { isApiError } from "../kube/errors.ts";
+export type { DraftOf, Kind, KubeObject, ObjectOf, Stored } from "../kube/kind.ts";
+export type { Context } from "./context.ts";
+export {
+  type ConditionUpdate,
+  type Controller,
+  controller,
+  loop,
+  type Operator,
+  operator,
+  type Result,
+} from "./controller.ts";
+export { install } from "./install.ts";
+export type { Logger } from "./log.ts";
+export { manifests } from "./manifests.ts";
+export { permissions } from "./rbac.ts";
+export { type Resource, resource, trueCondition } from "./resource.ts";
+export { main, run } from "./run.ts";
+export { immutable, intOrString, opaque, quantity, withRules } from "./schema.ts";
+export { only } from "./scope.ts";

@@ -1,0 +1,105 @@
+import type { Client } from "../kube/client.ts";
+import { messageOf } from "../kube/errors.ts";
+import { keyOf, type Stored } from "../kube/kind.ts";
+import { slim, type WatchEvent, watch } from "../kube/watch.ts";
+import type { Logger } from "./log.ts";
+import { isInScope, type ScopedKind, selectorsOf } from "./scope.ts";
+import { Store } from "./store.ts";
+
+const versionOf = (object: Stored): bigint => BigInt(object.metadata.resourceVersion);
+
+/**
+ * Keeps a Store in step with the API server, and never behind our own writes: their replies go straight in, and the
+ * older events that the watch has still to deliver are passed over. Versions of one kind are ordered as integers.
+ */
+export class Informer {
+  readonly kind: ScopedKind;
+  readonly store = new Store();
+  /** Resolves after the first list. */
+  readonly synced: Promise<void>;
+  /** When the server last answered, by `performance.now()`. */
+  lastContactMs = performance.now();
+  #markSynced = (): void => undefined;
+  /** How far the watch has come. */
+  #version = 0n;
+  /** The version of each write of ours that the watch has not reached yet. */
+  readonly #ahead = new Map<string, bigint>();
+  /** The UID of each object that we deleted, until the watch says so too. */
+  readonly #deleted = new Set<string>();
+
+  constructor(kind: ScopedKind) {
+    this.kind = kind;
+    this.synced = new Promise((resolve) => {
+      this.#markSynced = resolve;
+    });
+  }
+
+  async run(client: Client, signal: AbortSignal, log: Logger): Promise<void> {
+    let lastProblem: string | undefined;
+    for await (const event of watch(client, this.kind, { ...selectorsOf(this.kind.scope ?? {}), signal })) {
+      const problem = event.type === "failed" ? messageOf(event.error) : undefined;
+      if (problem && problem !== lastProblem)
+        log.warn({ kind: this.kind.kind, error: problem }, "watch failed; retrying");
+      lastProblem = problem;
+      this.receive(event);
+    }
+  }
+
+  receive(event: WatchEvent<Stored>): void {
+    if (event.type === "failed") return;
+    this.lastContactMs = performance.now();
+    if (event.type === "listed") this.#replace(event.objects, BigInt(event.resourceVersion));
+    else if (event.type === "current") this.#advance(BigInt(event.resourceVersion));
+    else {
+      const { object } = event;
+      const key = keyOf(object.metadata);
+      this.#version = versionOf(object);
+      if (event.type === "deleted") this.#deleted.delete(object.metadata.uid);
+      if ((this.#ahead.get(key) ?? 0n) > this.#version) return;
+      this.#ahead.delete(key);
+      if (event.type === "deleted" || this.#deleted.has(object.metadata.uid)) this.store.delete(key);
+      else this.store.put(object);
+    }
+  }
+
+  /** The server's reply to a write or a read of ours. */
+  saw(object: Stored): void {
+    const [key, version] = [keyOf(object.metadata), versionOf(object)];
+    if (version <= (this.#ahead.get(key) ?? this.#version) || this.#deleted.has(object.metadata.uid)) return;
+    this.#ahead.set(key, version);
+    if (isInScope(object, this.kind.scope ?? {})) this.store.put(slim(object));
+    else this.store.delete(key);
+  }
+
+  /** The server said that the object with this UID is gone. */
+  sawGone(key: string, uid: string): void {
+    if (this.store.get(key)?.metadata.uid !== uid) return;
+    this.#deleted.add(uid);
+    this.store.delete(key);
+  }
+
+  #advance(version: bigint): void {
+    this.#version = version;
+    for (const [key, written] of this.#ahead) if (written <= version) this.#ahead.delete(key);
+  }
+
+  #replace(objects: readonly Stored[], version: bigint): void {
+    // Versions go back only when etcd was restored, and then our later writes are undone too.
+    if (version < this.#version) {
+      this.#ahead.clear();
+      this.#deleted.clear();
+    }
+    this.#advance(version);
+    const listed = new Map(objects.map((object) => [keyOf(object.metadata), object]));
+    const uids = new Set(objects.map((object) => object.metadata.uid));
+    for (const uid of this.#deleted) if (!uids.has(uid)) this.#deleted.delete(uid);
+    for (const { metadata } of this.store.list()) {
+      const key = keyOf(metadata);
+      if (!listed.has(key) && !this.#ahead.has(key)) this.store.delete(key);
+    }
+    for (const [key, object] of listed) {
+      if (!this.#ahead.has(key) && !this.#deleted.has(object.metadata.uid)) this.store.put(object);
+    }
+    this.#markSynced();
+  }
+}

@@ -1,0 +1,77 @@
+import type { ServiceAccount } from "../kube/generated/core.ts";
+import type { ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding } from "../kube/generated/rbac.ts";
+import { groupOf } from "../kube/kind.ts";
+import { declaredKinds, type Operator } from "./controller.ts";
+import { isResource } from "./resource.ts";
+import type { ScopedKind, WriteVerb } from "./scope.ts";
+import { addTo } from "./store.ts";
+
+const everyWrite: readonly WriteVerb[] = ["create", "update", "patch", "delete"];
+const apiVersion = "rbac.authorization.k8s.io/v1";
+
+/** The rules that an operator's declarations need, by namespace; `""` is the whole cluster. */
+function rulesOf(operator: Operator, home: string): Map<string, PolicyRule[]> {
+  const verbsByTarget = new Map<string, Set<string>>();
+  function allow(kind: ScopedKind, subresource: string, ...verbs: readonly string[]): void {
+    const target = [
+      (kind.namespaced && kind.scope?.namespace) || "",
+      groupOf(kind.apiVersion),
+      kind.plural + subresource,
+    ];
+    for (const verb of verbs) addTo(verbsByTarget, target.join(" "), verb);
+  }
+  for (const controller of operator.controllers) {
+    const { kind: own, owns = [], writes = [] } = controller;
+    for (const kind of declaredKinds(controller)) allow(kind, "", "get", "list", "watch");
+    for (const kind of [...owns, ...writes]) {
+      for (const verb of kind.scope?.verbs ?? everyWrite) {
+        if (verb === "status") allow(kind, "/status", "patch");
+        else allow(kind, "", verb);
+      }
+    }
+    if (own && isResource(own)) allow(own, "/status", "patch");
+    if (own && controller.finalize) allow(own, "", "patch");
+    // OpenShift's admission asks this of whoever sets blockOwnerDeletion.
+    if (own && owns.length > 0) allow(own, "/finalizers", "update");
+  }
+
+  const everywhere = [
+    { apiGroups: [""], resources: ["events"], verbs: ["create", "patch"] },
+    ...operator.controllers.flatMap(({ rules = [] }) => rules),
+  ];
+  const rules = new Map<string, PolicyRule[]>([["", everywhere]]);
+  if (operator.election !== false) {
+    const leases = { apiGroups: ["coordination.k8s.io"], resources: ["leases"] };
+    // RBAC cannot limit a create by name.
+    rules.set(home, [
+      { ...leases, verbs: ["create"] },
+      { ...leases, resourceNames: [operator.name], verbs: ["get", "update"] },
+    ]);
+  }
+  for (const target of [...verbsByTarget.keys()].sort()) {
+    const [namespace = "", group = "", resource = ""] = target.split(" ");
+    const verbs = [...(verbsByTarget.get(target) ?? [])].sort();
+    rules.set(namespace, [...(rules.get(namespace) ?? []), { apiGroups: [group], resources: [resource], verbs }]);
+  }
+  return rules;
+}
+
+/** A ServiceAccount named after the operator, with roles for what its controllers declare and nothing more. */
+export function permissions(
+  operator: Operator,
+  namespace: string,
+): (ServiceAccount | ClusterRole | ClusterRoleBinding | Role | RoleBinding)[] {
+  const { name } = operator;
+  const subjects = [{ kind: "ServiceAccount", name, namespace }];
+  const roles = [...rulesOf(operator, namespace)].flatMap(([where, rules]) => {
+    const [kind, metadata] = where
+      ? (["Role", { name, namespace: where }] as const)
+      : (["ClusterRole", { name }] as const);
+    const roleRef = { apiGroup: groupOf(apiVersion), kind, name };
+    return [
+      { apiVersion, kind, metadata, rules },
+      { apiVersion, kind: `${kind}Binding`, metadata, roleRef, subjects },
+    ] as const;
+  });
+  return [{ apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } }, ...roles];
+}

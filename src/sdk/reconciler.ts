@@ -1,0 +1,173 @@
+import { durationMs } from "../kube/duration.ts";
+import { isApiError, messageOf } from "../kube/errors.ts";
+import { groupOf, type Kind, type KubeObject, keyOf, type Stored } from "../kube/kind.ts";
+import { contextFor, controllerOf, type Runtime, type Source } from "./access.ts";
+import { Applied } from "./applied.ts";
+import type { Context } from "./context.ts";
+import { type Controller, declaredKinds, type Report } from "./controller.ts";
+import type { Metrics } from "./metrics.ts";
+import { Queue } from "./queue.ts";
+import { idOf } from "./scope.ts";
+import { type AnyStatus, statusPatch } from "./status.ts";
+import { Subscriptions } from "./subscriptions.ts";
+
+type AnyContext = Context<Kind, Kind, Kind>;
+type WithStatus = KubeObject & { readonly status?: AnyStatus };
+
+/** The one key of a loop. */
+const loopKey = "";
+
+/** Runs one controller: turns changes into queued keys, and each key into a call with its finalizer and status. */
+export class Reconciler {
+  readonly queue: Queue;
+  readonly #controller: Controller;
+  readonly #runtime: Runtime;
+  readonly #metrics: Metrics;
+  readonly #sources = new Map<string, Source>();
+  readonly #applied = new Map<string, Applied>();
+  /** The first change behind each queued key, for the log. */
+  readonly #triggers = new Map<string, string>();
+
+  constructor(controller: Controller, runtime: Runtime, metrics: Metrics) {
+    this.#controller = controller;
+    this.#runtime = runtime;
+    this.#metrics = metrics;
+    this.queue = new Queue((key) => this.#turn(key), controller.concurrency ?? 4);
+    metrics.follow(controller.name, this.queue);
+    for (const kind of declaredKinds(controller)) if (!this.#sources.has(idOf(kind))) this.#follow(kind);
+    if (!controller.kind) this.queue.add(loopKey);
+  }
+
+  #follow(kind: Kind): void {
+    const { kind: own, owns = [], debounce } = this.#controller;
+    const delayMs = debounce ? durationMs(debounce) : 0;
+    const isOwn = own !== undefined && idOf(own) === idOf(kind);
+    const isOwned = owns.some((owned) => idOf(owned) === idOf(kind));
+    const source = { store: this.#runtime.cache.informerFor(kind).store, subscriptions: new Subscriptions() };
+    this.#sources.set(idOf(kind), source);
+    source.store.listen((before, after) => {
+      for (const object of [before, after]) {
+        if (!object) continue;
+        const keys = source.subscriptions.readersOf(object);
+        if (isOwn) keys.push(keyOf(object.metadata));
+        const holder = isOwned ? controllerOf(object) : undefined;
+        if (own && holder?.kind === own.kind && groupOf(holder.apiVersion) === groupOf(own.apiVersion)) {
+          keys.push(keyOf({ name: holder.name, namespace: own.namespaced ? object.metadata.namespace : undefined }));
+        }
+        for (const key of keys) {
+          if (!this.#triggers.has(key)) this.#triggers.set(key, `${kind.kind} ${keyOf(object.metadata)}`);
+          this.queue.add(key, delayMs);
+        }
+      }
+    });
+  }
+
+  async #turn(key: string): Promise<void> {
+    const [controller, runtime] = [this.#controller, this.#runtime];
+    const log = runtime.log.child({ controller: controller.name, ...(key && { object: key }) });
+    const trigger = this.#triggers.get(key) ?? "timer";
+    this.#triggers.delete(key);
+    const timeout = controller.timeout ?? "2m";
+    const abort = new AbortController();
+    const stop = (): void => abort.abort(runtime.signal.reason);
+    const timer = setTimeout(() => abort.abort(new Error(`the reconcile took over ${timeout}`)), durationMs(timeout));
+    runtime.signal.addEventListener("abort", stop);
+    const finished = this.#metrics.started(controller.name);
+    let owner: Stored | undefined;
+    try {
+      runtime.signal.throwIfAborted();
+      await runtime.cache.settle(abort.signal);
+      for (const { subscriptions } of this.#sources.values()) subscriptions.clear(key);
+      owner = controller.kind && this.#sources.get(idOf(controller.kind))?.store.get(key);
+      if (controller.kind && (!owner || controller.filter?.(owner) === false)) {
+        this.#applied.delete(key);
+        return;
+      }
+      const applied = this.#applied.get(key) ?? new Applied();
+      if (controller.owns) this.#applied.set(key, applied);
+      log.debug({ trigger }, "reconciling");
+      const context = contextFor(runtime, {
+        controller,
+        sources: this.#sources,
+        key,
+        owner,
+        applied,
+        log,
+        signal: abort.signal,
+      });
+      const { again } =
+        controller.kind && owner
+          ? await this.#reconcile(controller.kind, owner, context)
+          : ((await controller.run?.(context)) ?? {});
+      if (again !== undefined) this.queue.add(key, typeof again === "string" ? durationMs(again) : again);
+      finished(again === undefined ? "success" : "requeue_after");
+    } catch (error) {
+      if (runtime.signal.aborted) return;
+      // Losing a compare-and-swap is how controllers take turns; it is no fault.
+      const lost = isApiError(error, 409) && error.reason === "Conflict";
+      finished(lost ? "requeue" : "error");
+      log[lost ? "debug" : "error"]({ trigger, error: messageOf(error) }, "reconcile failed; it will be tried again");
+      if (owner && !lost) runtime.recorder.record(owner, "ReconcileFailed", messageOf(error), true);
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      runtime.signal.removeEventListener("abort", stop);
+    }
+  }
+
+  async #reconcile(kind: Kind, seen: Stored, context: AnyContext): Promise<Report> {
+    const controller = this.#controller;
+    const finalizer = controller.finalizer ?? `${groupOf(kind.apiVersion) || "amarre.dev"}/${controller.name}`;
+    const { finalizers = [], deletionTimestamp } = seen.metadata;
+    const guarded = finalizers.includes(finalizer);
+
+    if (deletionTimestamp && controller.finalize) {
+      if (!guarded) return {};
+      const report = (await controller.finalize(seen, context)) ?? {};
+      if (report.again !== undefined) await this.#writeStatus(kind, seen, report, context);
+      else {
+        await this.#amend(kind, seen, context, (latest) => {
+          const rest = latest.metadata.finalizers?.filter((name) => name !== finalizer);
+          return context.patch(kind, latest, { metadata: { finalizers: rest } });
+        });
+      }
+      return report;
+    }
+    if (deletionTimestamp && !controller.whileDeleting) return {};
+    const object =
+      controller.finalize && !guarded
+        ? await context.patch(kind, seen, { metadata: { finalizers: [...finalizers, finalizer] } })
+        : seen;
+    const report = (await controller.reconcile?.(object, context)) ?? {};
+    await this.#writeStatus(kind, object, report, context);
+    return report;
+  }
+
+  async #writeStatus(kind: Kind<WithStatus>, seen: Stored, report: Report, context: AnyContext): Promise<void> {
+    if (!report.status && !report.conditions) return;
+    await this.#amend(kind, seen, context, async (latest: Stored<WithStatus>) => {
+      const status = statusPatch(latest.status ?? {}, report, seen.metadata.generation, new Date());
+      if (status) await context.patch(kind, latest, { status }, { subresource: "status" });
+    });
+  }
+
+  /** Changes the newest version of an object, if it still exists. A report is work done, too dear to drop on a conflict. */
+  async #amend(
+    kind: Kind,
+    seen: Stored,
+    context: AnyContext,
+    change: (latest: Stored) => Promise<unknown>,
+  ): Promise<void> {
+    const { name, namespace, uid } = seen.metadata;
+    let latest = this.#sources.get(idOf(kind))?.store.get(keyOf(seen.metadata));
+    for (let attempt = 1; latest?.metadata.uid === uid; attempt++) {
+      try {
+        await change(latest);
+        return;
+      } catch (error) {
+        if (!isApiError(error, 404, 409) || attempt === 5) throw error;
+        latest = await context.fetch(kind, name, namespace);
+      }
+    }
+  }
+}

@@ -1,0 +1,106 @@
+import { randomUUID } from "node:crypto";
+import { once, setMaxListeners } from "node:events";
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Client } from "../kube/client.ts";
+import { messageOf } from "../kube/errors.ts";
+import { Cache } from "./cache.ts";
+import type { Operator } from "./controller.ts";
+import { Election } from "./election.ts";
+import { type Address, serveEndpoints } from "./endpoints.ts";
+import { Recorder } from "./events.ts";
+import { createLogger, type Logger } from "./log.ts";
+import { Metrics } from "./metrics.ts";
+import { Reconciler } from "./reconciler.ts";
+
+export interface RunOptions {
+  readonly client: Client;
+  /** Stops the operator. */
+  readonly signal: AbortSignal;
+  readonly log?: Logger;
+  /** Where to serve `/healthz`, `/readyz` and `/metrics`. The default is nowhere. */
+  readonly listen?: Address;
+  /** Who we are in the election. Two live processes must never share it. */
+  readonly identity?: string;
+}
+
+/** A watch reconnects within 150 s of silence, so this much means that it cannot. */
+const staleWatchMs = 10 * 60_000;
+
+/** How long to wait for reconciles that ignore their signal: less than the 5 s before another replica may lead. */
+const graceMs = 3000;
+
+/** Runs an operator until the signal aborts. Rejects if it loses the election: the process should then exit. */
+export async function run(operator: Operator, options: RunOptions): Promise<void> {
+  const { client, log = createLogger(operator.name), identity = `${hostname()}_${randomUUID()}` } = options;
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  setMaxListeners(0, signal);
+  const stopped = once(signal, "abort");
+  const stop = (): void => stopping.abort();
+  options.signal.addEventListener("abort", stop);
+  if (options.signal.aborted) stop();
+
+  const [cache, metrics, recorder] = [new Cache(client), new Metrics(), new Recorder(client, operator.name, log)];
+  const runtime = { name: operator.name, client, cache, recorder, log, signal };
+  const queues = operator.controllers.map((controller) => new Reconciler(controller, runtime, metrics).queue);
+  const election =
+    operator.election === false ? undefined : new Election(client, { name: operator.name, identity, log });
+  let state: "standby" | "syncing" | "working" = "standby";
+  const health = {
+    unready: () => (state === "syncing" ? "the caches are being filled" : undefined),
+    unhealthy() {
+      const stale = cache.informers.find(({ lastContactMs }) => performance.now() - lastContactMs > staleWatchMs);
+      return state === "working" && stale ? `the watch of ${stale.kind.plural} has stalled` : undefined;
+    },
+  };
+  const server = options.listen && (await serveEndpoints(options.listen, health, metrics.registry));
+
+  async function work(): Promise<void> {
+    await Promise.race([Promise.all(cache.informers.map((informer) => informer.synced)), stopped]);
+    if (signal.aborted) return;
+    state = "working";
+    log.info({ controllers: operator.controllers.map(({ name }) => name) }, "started");
+    for (const queue of queues) queue.start();
+    await stopped;
+  }
+
+  try {
+    metrics.leading.set({ name: operator.name }, 0);
+    await election?.win(signal);
+    metrics.leading.set({ name: operator.name }, 1);
+    // Listing only now means that the caches hold all that the last leader wrote.
+    state = "syncing";
+    await Promise.all([
+      election?.hold(signal),
+      work(),
+      ...cache.informers.map((each) => each.run(client, signal, log)),
+    ]);
+  } finally {
+    stop();
+    options.signal.removeEventListener("abort", stop);
+    const drained = Promise.all(queues.map((queue) => queue.stop()));
+    const idle = await Promise.race([drained, sleep(graceMs, false, { ref: false })]);
+    await Promise.all([idle && election?.release(), recorder.flush(1000)]);
+    server?.close().closeAllConnections();
+  }
+}
+
+/**
+ * Runs an operator as this process: with the pod's or the kubeconfig's credentials, until SIGTERM or SIGINT, and with
+ * its endpoints on the port in `METRICS_PORT`, if that is set. It then exits.
+ */
+export async function main(operator: Operator): Promise<never> {
+  const stopping = new AbortController();
+  const log = createLogger(operator.name);
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stopping.abort());
+  const { METRICS_PORT: port, POD_UID: identity } = process.env;
+  try {
+    const listen = port ? { port: Number(port) } : undefined;
+    await run(operator, { client: await Client.connect(), signal: stopping.signal, log, listen, identity });
+    process.exit(0);
+  } catch (error) {
+    log.error({ error: messageOf(error) }, "stopped");
+    process.exit(1);
+  }
+}

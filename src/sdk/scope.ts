@@ -1,0 +1,62 @@
+import type { LabelSelector } from "../kube/generated/meta.ts";
+import type { Kind, KubeObject } from "../kube/kind.ts";
+import { matchesSelector } from "../kube/selector.ts";
+
+/** Values by field path, such as `{ "spec.nodeName": "a" }`. A field that is not set has the value `""`. */
+export type Fields = { readonly [path: string]: string };
+
+/** `status` stands for patching the status subresource. */
+export type WriteVerb = "create" | "update" | "patch" | "delete" | "status";
+
+export interface Scope {
+  readonly namespace?: string;
+  readonly selector?: LabelSelector;
+  /** Only the fields that the API server can select on. */
+  readonly fields?: Fields;
+  /** What RBAC allows on a kind in `owns` or `writes`. The default is create, update, patch and delete. */
+  readonly verbs?: readonly WriteVerb[];
+}
+
+export interface ScopedKind extends Kind {
+  readonly scope?: Scope;
+}
+
+/** Narrows a kind in a controller's declaration: which objects are cached, and which writes are allowed. */
+export function only<K extends Kind>(kind: K, scope: Scope): K {
+  return { ...kind, scope };
+}
+
+export function idOf(kind: Pick<Kind, "apiVersion" | "kind">): string {
+  return `${kind.apiVersion}/${kind.kind}`;
+}
+
+export function fieldOf(object: unknown, path: string): string {
+  let value = object;
+  for (const part of path.split(".")) value = typeof value === "object" && value ? Reflect.get(value, part) : undefined;
+  return String(value ?? "");
+}
+
+export function isInScope(object: KubeObject, { namespace, selector, fields = {} }: Scope): boolean {
+  if (namespace && object.metadata.namespace && object.metadata.namespace !== namespace) return false;
+  if (selector && !matchesSelector(selector, object.metadata.labels)) return false;
+  return Object.entries(fields).every(([path, value]) => fieldOf(object, path) === value);
+}
+
+/** The scope as the API server's query parameters. */
+export function selectorsOf({ namespace, selector, fields = {} }: Scope): {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+} {
+  const pairs = (values: Fields): string[] =>
+    Object.entries(values).map(([key, value]) => `${key}=${value.replace(/[\\,=]/g, "\\$&")}`);
+  const expressions = (selector?.matchExpressions ?? []).map(({ key, operator, values = [] }) => {
+    if (operator === "Exists") return key;
+    return operator === "DoesNotExist" ? `!${key}` : `${key} ${operator.toLowerCase()} (${values.join(",")})`;
+  });
+  return {
+    namespace,
+    labelSelector: [...pairs(selector?.matchLabels ?? {}), ...expressions].join(",") || undefined,
+    fieldSelector: pairs(fields).join(",") || undefined,
+  };
+}
