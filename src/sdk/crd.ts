@@ -67,6 +67,8 @@ function openApiOf(root: z.ZodType, kind: string): JSONSchemaProps {
       if (checks.some((check) => /^(custom|overwrite)$/.test(check._zod.def.check) && !mirroredChecks.has(check))) {
         refuse("a refinement", "withRules()");
       }
+      // The API server checks a default against the rules before it fills in the defaults inside it.
+      if (type === "prefault") jsonSchema.default = z.parse(zodSchema, undefined);
       const replacement = overrides.get(zodSchema)?.openApi;
       if (replacement) Object.assign(jsonSchema, replacement);
       else if (!expressible.has(type)) refuse(`zod's ${type}`, "an object, an enum, intOrString() or opaque()");
