@@ -47,7 +47,7 @@ const initdb = withRules(
     postInitApplicationSQL: statements.optional(),
   }),
   {
-    rule: "!((has(self.owner) ? self.owner : self.database) in ['postgres', 'streaming_replica'])",
+    rule: "!((has(self.owner) ? self.owner : has(self.database) ? self.database : '') in ['postgres', 'streaming_replica'])",
     message: "the owner cannot be postgres or streaming_replica",
     holds: ({ database, owner = database }) => owner !== "postgres" && owner !== "streaming_replica",
   },

@@ -32,6 +32,7 @@ export interface RunningPod {
  * address of its own, under the pod's ServiceAccount, with real PostgreSQL.
  */
 export class ProcessKubelet {
+  readonly owner = owner;
   readonly pods = new Map<string, RunningPod>();
   /** The pods whose machine is off. Nothing is said about them, as with a dead kubelet. */
   readonly #off = new Set<string>();
@@ -39,13 +40,13 @@ export class ProcessKubelet {
   readonly #client: Client;
   readonly #plane: ControlPlane;
   readonly #root: string;
-  readonly #bin: string;
+  readonly bin: string;
   readonly #ports: readonly number[];
   readonly #loop: Promise<void>;
   #started = 0;
 
   private constructor(client: Client, plane: ControlPlane, root: string, bin: string, ports: readonly number[]) {
-    [this.#client, this.#plane, this.#root, this.#bin, this.#ports] = [client, plane, root, bin, ports];
+    [this.#client, this.#plane, this.#root, this.bin, this.#ports] = [client, plane, root, bin, ports];
     this.#loop = this.#run();
   }
 
@@ -186,7 +187,7 @@ export class ProcessKubelet {
     ]);
     const env = {
       ...Object.fromEntries(declared),
-      PATH: `${this.#bin}:/usr/bin:/bin`,
+      PATH: `${this.bin}:/usr/bin:/bin`,
       KUBECONFIG: kubeconfig,
       PGHOST: join(folder, "run"),
       PGPORT: port,

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../kube/errors.ts";
 import { sameQuorum } from "../protocol/authority.ts";
 import type { Heartbeat } from "../protocol/heartbeat.ts";
@@ -136,6 +137,8 @@ export class Agent {
       await perform(step, snapshot, this.#means, this.#stop.signal);
       return this.#rest({ do: "wait", why }, view);
     }
+    const starts = step.do === "start-primary" || step.do === "start-standby";
+    if (starts && instance.startFailure) await this.#backOff(`PostgreSQL did not start: ${instance.startFailure}`);
     log("info", why);
     if (step.do === "initdb" || step.do === "clone" || step.do === "rewind" || step.do === "stop") {
       if (!this.#failure) this.#report("busy", why);
@@ -144,11 +147,7 @@ export class Agent {
     await perform(step, snapshot, this.#means, this.#stop.signal);
     this.#actedAt = performance.now();
     this.#peers.askNow();
-    if (step.do === "start-primary" || step.do === "start-standby") {
-      // A server that keeps failing is started ever less often.
-      if (instance.startFailure !== undefined)
-        await this.#backOff(`PostgreSQL did not start: ${instance.startFailure}`);
-    } else this.#failure = undefined;
+    if (!starts) this.#failure = undefined;
   }
 
   async #rest(step: Extract<Step, { do: "wait" }>, view: View): Promise<void> {
@@ -179,9 +178,9 @@ export class Agent {
     this.#failure = { why, count };
     log("error", why);
     this.#report("stuck", why);
-    // A running server may need the agent at any moment, and so may an election.
-    const urgent = this.#means.instance.running?.answeredAt !== undefined || this.#stoppingSince !== undefined;
-    await this.#bell.sleep(Math.min(100 * 2 ** count, urgent ? 500 : 10_000));
+    // A running server may need the agent at any moment.
+    if (this.#means.instance.running) await this.#bell.sleep(Math.min(50 * 2 ** count, timing.heartbeatMs));
+    else await sleep(Math.min(100 * 2 ** count, 5000), undefined, { signal: this.#stop.signal }).catch(() => undefined);
   }
 
   #report(state: Report["state"], why: string): void {

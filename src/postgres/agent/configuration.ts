@@ -33,7 +33,9 @@ export function configurationFiles(env: AgentEnvironment, tuning: Tuning, stance
       "local replication postgres peer map=local",
       `hostssl postgres,replication ${replicationUser} all cert`,
       `host all ${replicationUser} all reject`,
-      ...(stance.admitsClients ? [...tuning.hba, "host all all all scram-sha-256"] : []),
+      ...(stance.admitsClients ? [] : ["host all all all reject"]),
+      ...tuning.hba,
+      "host all all all scram-sha-256",
     ]),
     "pg_ident.conf": lines([`local ${identifier(userInfo().username)} postgres`]),
   };

@@ -14,13 +14,16 @@ const askAfterMs = 2000;
  */
 export function guardWrites({ env, store, instance }: Means, peers: Peers): void {
   const warn = warner();
+  // A proof stays good when the members change, as when a first standby appears and has yet to be asked.
+  let confirmedAt = -Infinity;
   setInterval(() => {
     const { running } = instance;
     const epoch = running?.writableEpoch;
     if (!running?.postmaster.running || epoch === undefined) return;
     const { record } = store.current;
     const ageOf = (peer: string): number => peers.confirmationAgeMs(peer, epoch);
-    const ageMs = unconfirmedMs(record, env.self, store.ageMs, ageOf);
+    confirmedAt = Math.max(confirmedAt, performance.now() - unconfirmedMs(record, env.self, store.ageMs, ageOf));
+    const ageMs = performance.now() - confirmedAt;
     // A deleted record may be put back once every other instance has since said that it knows no newer epoch.
     const vouchedFor =
       store.vacancy !== undefined &&

@@ -65,8 +65,8 @@ async function setChecksums(folder: string, wanted: boolean, signal: AbortSignal
 
 async function populate(env: AgentEnvironment, spec: Initdb): Promise<void> {
   const [owner, database] = [identifier(spec.owner), identifier(spec.database)];
-  const ours = (statements: readonly string[]): Promise<void> =>
-    withSession(env, { timeoutMs: 0 }, async (session) => {
+  const ours = (statements: readonly string[], inDatabase?: string): Promise<void> =>
+    withSession(env, { database: inDatabase, timeoutMs: 0 }, async (session) => {
       for (const statement of statements) await session.query(statement);
     });
   const theirs = async (
@@ -91,6 +91,10 @@ async function populate(env: AgentEnvironment, spec: Initdb): Promise<void> {
   ]);
   await theirs("postInitSQL", "postgres");
   await theirs("postInitTemplateSQL", "template1");
-  if (spec.database !== "postgres") await ours([`CREATE DATABASE ${database} OWNER ${owner}`]);
+  if (spec.database !== "postgres") {
+    await ours([`CREATE DATABASE ${database} OWNER ${owner}`]);
+    // psql in the pod is the superuser, and the application could not otherwise read a table made that way.
+    await ours([`ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO ${owner}`], spec.database);
+  }
   await theirs("postInitApplicationSQL", spec.database);
 }

@@ -100,12 +100,11 @@ export class Instance {
     const { running, tuner } = this;
     if (!running) return;
     const { usable } = tuner;
-    // Rules for clients are in the file, where PostgreSQL can check them, only while clients are admitted.
-    if (usable && usable.digest !== running.tuning.digest && running.stance.admitsClients) {
+    if (usable && usable.digest !== running.tuning.digest) {
       const fault = await running.retune(usable);
       if (fault) tuner.refuse(fault);
     }
-    if (!running.needsRestart && running.stance.admitsClients) await tuner.runsOn(running.tuning);
+    if (!running.needsRestart) await tuner.runsOn(running.tuning);
     await this.#lowerFloors(running);
     if (serving) await this.#setPassword(running, initdb.owner, credentials);
   }

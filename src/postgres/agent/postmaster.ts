@@ -7,6 +7,8 @@ import { causeIn, programEnvironment } from "./programs.ts";
 /** One run of the `postgres` process. */
 export class Postmaster {
   readonly exited: Promise<void>;
+  /** When its recovery first ran out of WAL. */
+  starvedAt: number | undefined;
   readonly #child: ChildProcess;
   readonly #dataFolder: string;
   #log = "";
@@ -23,6 +25,7 @@ export class Postmaster {
     this.#child.stderr?.pipe(process.stderr, { end: false });
     this.#child.stderr?.on("data", (chunk: Buffer) => {
       if (this.#log.length < 8000) this.#log += chunk;
+      if (chunk.includes("LOG:  waiting for WAL to become available")) this.starvedAt ??= performance.now();
     });
     this.exited = new Promise<void>((resolve) => {
       this.#child.on("error", (error) => {

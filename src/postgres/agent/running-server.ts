@@ -66,7 +66,10 @@ export class RunningServer {
       this.dropSession();
       if (this.postmaster.running) this.#warn(`PostgreSQL does not answer: ${messageOf(error)}`);
     }
-    return { state: "starting", writableEpoch, source: probe instanceof StandbyProbe ? probe.source : undefined };
+    const { starvedAt } = this.postmaster;
+    const starvedMs = starvedAt === undefined || this.answeredAt !== undefined ? 0 : performance.now() - starvedAt;
+    const source = probe instanceof StandbyProbe ? probe.source : undefined;
+    return { state: "starting", writableEpoch, source, starvedMs };
   }
 
   /** A session that began after the postmaster passed the last reload on to its processes, if one can be had. */

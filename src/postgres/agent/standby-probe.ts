@@ -9,7 +9,8 @@ const settleMs = 1200;
 const tolerableLagBytes = 64n * 2n ** 20n;
 
 interface Row {
-  receiver: string | null;
+  receiver: number | null;
+  streaming: boolean | null;
   starved: boolean | null;
   paused: boolean;
   received: string | null;
@@ -17,7 +18,8 @@ interface Row {
 }
 
 const query = `
-  SELECT (SELECT status FROM pg_stat_wal_receiver) AS receiver,
+  SELECT (SELECT pid FROM pg_stat_wal_receiver) AS receiver,
+         (SELECT status = 'streaming' FROM pg_stat_wal_receiver) AS streaming,
          (SELECT wait_event = 'RecoveryRetrieveRetryInterval' FROM pg_stat_activity WHERE backend_type = 'startup') AS starved,
          pg_is_wal_replay_paused() AS paused,
          pg_last_wal_receive_lsn()::text AS received,
@@ -33,6 +35,7 @@ export class StandbyProbe {
   #streamedAt = performance.now();
   #starved: { readonly replayed: bigint; readonly since: number } | undefined;
   #sealed: Seal | undefined;
+  #receiver: number | null = null;
 
   constructor(env: AgentEnvironment, source: Source | undefined) {
     this.#env = env;
@@ -44,7 +47,9 @@ export class StandbyProbe {
     const row = await selectOne<Row>(session, query);
     const [received, replayed] = [parseLsn(row.received ?? "0/0"), parseLsn(row.replayed)];
     const now = performance.now();
-    if (row.receiver === "streaming") this.#streamedAt = now;
+    // A receiver calls itself streaming before the primary has accepted its request, so it must be seen twice.
+    if (row.streaming && row.receiver === this.#receiver) this.#streamedAt = now;
+    this.#receiver = row.receiver;
     this.paused = row.paused;
     this.replays = !row.paused && received - replayed < tolerableLagBytes;
     if (!this.source && !this.#sealed) {

@@ -17,7 +17,7 @@ export type Change =
 export function nextChanges(observed: Observed): Change[] {
   const { cluster, record, instances } = observed;
   const membership = nextMembership(record, cluster.spec.instances, instances);
-  const repairs = instances.flatMap((instance) => repairsOf(observed, instance));
+  const repairs = [...instances.flatMap((instance) => repairsOf(observed, instance)), ...strayPods(observed)];
   if (membership) return [{ do: "record", ...membership }, ...repairs];
 
   const serial = Math.max(record.lastSerial, ...instances.map((instance) => instance.serial)) + 1;
@@ -59,6 +59,14 @@ function repairsOf(observed: Observed, instance: Instance): Change[] {
   if (claim.status?.phase === "Bound" && asked < toUnits(cluster.spec.storage.size))
     changes.push({ do: "grow-claim", instance });
   return changes;
+}
+
+/** A claim can go before a pod that was never scheduled. */
+function strayPods({ record, instances, pods }: Observed): Change[] {
+  const names = [...instances, ...Object.values(record.members)].map(({ name }) => name);
+  return pods
+    .filter(({ metadata }) => !names.includes(metadata.name) && !metadata.deletionTimestamp)
+    .map((pod) => ({ do: "delete-pod", pod, why: "its claim is gone" }));
 }
 
 /** So that a change which broke an instance can be undone, without ever reaching a primary that still works. */

@@ -29,6 +29,7 @@ export interface Observed {
   readonly settings: Settings;
   /** By serial number. */
   readonly instances: readonly Instance[];
+  readonly pods: readonly Stored<Pod>[];
 }
 
 export function instancesOf(

@@ -20,6 +20,11 @@ const authorityDays = 3650;
 
 type Draft = DraftOf<typeof Secret>;
 
+export function secretNamesOf({ metadata, spec }: Cluster): string[] {
+  const { ca, server, replication, app } = clusterNames(metadata.name);
+  return [ca, server, replication, ...(spec.bootstrap.initdb.secret ? [] : [app])];
+}
+
 /** The Secrets of a Cluster that are missing, out of date or about to expire, as they should be. */
 export async function secretsToWrite(
   cluster: Cluster,

@@ -1,5 +1,6 @@
 import { type ClusterPhase, clusterAnnotations, clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
 import { toUnits } from "../../kube/quantity.ts";
+import type { ConditionUpdate } from "../../sdk/index.ts";
 import { nameOf } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
 import { isSettled } from "./changes.ts";
@@ -8,10 +9,15 @@ import { conditionOf, type Instance, isReady, type Observed } from "./observed.t
 export interface Verdict {
   readonly phase: ClusterPhase;
   readonly why?: string;
+  /** It ends with time, not with a change to any object. */
+  readonly passing?: boolean;
 }
 
+/** kube-proxy syncs once a second, and a condition's time is rounded down to a second. */
+const routingMs = 2500;
+
 /** `failures` are the operator's own writes that were refused. */
-export function verdictOn(observed: Observed, failures: readonly string[]): Verdict {
+export function verdictOn(observed: Observed, failures: readonly string[], now: Date): Verdict {
   const { record, instances } = observed;
   const primary = instances.find(({ id }) => id === record.primary);
   const name = nameOf(record, record.primary);
@@ -29,9 +35,23 @@ export function verdictOn(observed: Observed, failures: readonly string[]): Verd
     const why = `the volume of ${name} is gone, and no standby is proven to hold every commit`;
     return { phase: clusterPhases.unrecoverable, why };
   }
-  if (!primary.healthy) return { phase: clusterPhases.waiting, why: troubleOf(primary) };
+  // The kubelet's word on a dead node stands for a minute, so a standby may know better.
+  const blocked = instances.find(({ id, report }) => id !== record.primary && report?.state === "stuck");
+  if (!primary.healthy || blocked) {
+    const troubled = [primary.healthy ? undefined : primary, blocked].filter((instance) => instance !== undefined);
+    return { phase: clusterPhases.waiting, why: troubled.map(troubleOf).join("; ") };
+  }
   if (record.successor) return { phase: clusterPhases.switchover, why: troubleOf(primary) };
-  return standbyVerdict(observed) ?? changeVerdict(observed) ?? { phase: clusterPhases.healthy };
+  return standbyVerdict(observed) ?? changeVerdict(observed) ?? routingVerdict(observed, now);
+}
+
+/** Whoever waits for a healthy Cluster connects at once, so the nodes must have had time to learn of each pod. */
+function routingVerdict({ instances }: Observed, now: Date): Verdict {
+  const readyMs = ({ pod }: Instance): number =>
+    now.getTime() - Date.parse(conditionOf(pod, "Ready")?.lastTransitionTime ?? "");
+  const newcomer = instances.find((instance) => Math.abs(readyMs(instance)) < routingMs);
+  if (!newcomer) return { phase: clusterPhases.healthy };
+  return { phase: clusterPhases.waiting, why: `${newcomer.name} is joining its Services`, passing: true };
 }
 
 function standbyVerdict(observed: Observed): Verdict | undefined {
@@ -105,20 +125,20 @@ function canFailOver({ record, settings }: Observed): boolean {
 }
 
 /** Whether the loss of the primary, now, would be survived without a person. */
-export function failoverReadiness(observed: Observed) {
+export function failoverReadiness(observed: Observed): ConditionUpdate {
   const { cluster, record, settings } = observed;
   const { voters, acks } = record.quorum;
   const names = voters.map((voter) => nameOf(record, voter)).join(", ");
   if (acks > 0 && record.enabled.voters.length + acks > voters.length) {
-    return { ready: true, reason: "Synchronous", message: `each commit is on ${acks} of: ${names}` };
+    return { status: true, reason: "Synchronous", message: `each commit is on ${acks} of: ${names}` };
   }
   if (acks === 0 && canFailOver(observed)) {
-    return { ready: true, reason: "Asynchronous", message: "a failover may lose the last commits" };
+    return { status: true, reason: "Asynchronous", message: "a failover may lose the last commits" };
   }
-  if (cluster.spec.instances === 1) return { ready: false, reason: "SingleInstance", message: "there is no standby" };
+  if (cluster.spec.instances === 1) return { status: false, reason: "SingleInstance", message: "there is no standby" };
   const writes = settings.policy.durability === "required" ? "commits may be blocked" : "commits go on";
   const message = `too few standbys are in step: ${writes}, and a failover would wait for the primary`;
-  return { ready: false, reason: "NoStandbyInStep", message };
+  return { status: false, reason: "NoStandbyInStep", message };
 }
 
 export function statusOf({ cluster, record, instances }: Observed) {

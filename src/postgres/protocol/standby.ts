@@ -2,7 +2,7 @@ import { type Address, nameOf, overlaps, sameAddress } from "./authority.ts";
 import { openElection } from "./election.ts";
 import { isOnLineage } from "./position.ts";
 import { timing } from "./timing.ts";
-import { living, type Seal, type Step, type View, wait } from "./view.ts";
+import { living, type Seal, type Step, stuck, type View, wait } from "./view.ts";
 import type { InstanceId } from "./wire.ts";
 
 /** The next step of an instance while another is the primary. */
@@ -21,6 +21,10 @@ export function standbyStep(view: View): Step {
   if (server.state === "stopped") {
     return volume.data === "rewound" ? { do: "start-standby", source } : { do: "start-standby" };
   }
+  if (server.state === "starting" && !server.source && (server.starvedMs ?? 0) >= timing.recheckMs) {
+    // It cannot be measured, as when its WAL ends amid a transaction with very many subtransactions.
+    return rebuild(view, "rewind", address, "it cannot open on its own WAL");
+  }
   if (server.state !== "standby") {
     const orphaned = volume.data === "rewound" && server.state === "starting" && !isCurrent(view, server.source);
     return orphaned ? { do: "stop", mode: "immediate", why: "its source has moved" } : wait("PostgreSQL is starting");
@@ -28,6 +32,11 @@ export function standbyStep(view: View): Step {
   if (view.restartDue) return { do: "stop", mode: "fast", why: "new settings need a restart" };
   if (!server.source) return server.sealed ? joinStep(view, server.sealed, address) : wait("it is replaying its WAL");
   if (!isCurrent(view, server.source) || (server.idleMs >= timing.recheckMs && sourceOf(view))) return { do: "detach" };
+  if (suspectsPrimary(view)) {
+    const lacking = record.quorum.acks > 0 && record.quorum.voters.includes(view.self);
+    const why = lacking ? "until enough other standbys have lost touch too" : "since it may lack acknowledged commits";
+    return stuck(`${name} does not answer, but it cannot be promoted ${why}`);
+  }
   return wait(server.idleMs === 0 ? `it streams from ${name}` : `it does not stream from ${name}`);
 }
 

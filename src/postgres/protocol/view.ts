@@ -51,6 +51,8 @@ export interface Starting {
   /** The epoch under which it was made writable, if it was. */
   readonly writableEpoch?: number | undefined;
   readonly source?: Source | undefined;
+  /** For how long it has had no more WAL to replay, and still has not opened. */
+  readonly starvedMs?: number;
 }
 
 export interface Source {

@@ -1,0 +1,151 @@
+import { describe, expect, it } from "vitest";
+import { Cluster } from "../../kinds/cluster.ts";
+import { clusterPhases } from "../../kinds/cluster-names.ts";
+import type { NodeClaim } from "../../kinds/node-claim.ts";
+import type { Pod } from "../../kube/generated/core.ts";
+import type { Stored } from "../../kube/kind.ts";
+import { type Authority, firstAuthority, roleOf } from "../protocol/authority.ts";
+import type { Report } from "../protocol/report.ts";
+import { settingsOf } from "./agent-settings.ts";
+import { nextChanges } from "./changes.ts";
+import type { Instance, Observed } from "./observed.ts";
+import { mayBeFor } from "./placement.ts";
+import { verdictOn } from "./status.ts";
+
+const stored = { namespace: "shop", uid: "u", resourceVersion: "1", creationTimestamp: "" };
+const address = { host: "10.0.0.1", port: 1, peerPort: 2 };
+
+interface Scene {
+  readonly wanted?: number;
+  readonly record?: Partial<Authority>;
+  readonly each?: Readonly<Record<string, Partial<Instance> & { readonly says?: Partial<Report> }>>;
+}
+
+/** Three healthy instances, `a` to `c`, of which `a` is the primary, but for what the scene changes. */
+function observe({ wanted = 3, record: changes, each = {} }: Scene = {}): Observed {
+  const spec = Cluster.definition.spec.parse({ instances: wanted, storage: { size: "1Gi" } }) as Cluster["spec"];
+  const cluster: Cluster = { apiVersion: Cluster.apiVersion, kind: Cluster.kind, metadata: { name: "db" }, spec };
+  const settings = settingsOf(cluster);
+  const ids = ["a", "b", "c"];
+  const quorum = { voters: ["b", "c"], acks: 1 };
+  const members = Object.fromEntries(ids.map((name) => [name, { name, state: "active" as const, address }]));
+  const record = { ...firstAuthority("a", "a", 3), systemId: "1", quorum, enabled: quorum, members, ...changes };
+  const instances = ids.map((id, index): Instance => {
+    const { says, ...rest } = each[id] ?? {};
+    const [role, metadata] = [roleOf(record, id), { ...stored, name: id }];
+    const pod: Stored<Pod> = {
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { ...metadata, labels: role ? { "cnpg.io/instanceRole": role } : {} },
+      spec: { nodeName: id, containers: [] },
+      status: { conditions: [{ type: "Ready", status: rest.healthy === false ? "False" : "True" }] },
+    };
+    const claim = { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata } as const;
+    const report = {
+      version: 1,
+      epoch: 1,
+      state: "streaming",
+      why: "",
+      needsRestart: false,
+      settings: settings.tuning.digest,
+      ...says,
+    } as const;
+    const well = { healthy: true, doomed: false, outdated: false, mustShare: false };
+    return { id, name: id, serial: index + 1, claim, pod, wantedPod: pod, report, ...well, ...rest };
+  });
+  return { cluster, record, settings, instances, pods: [] };
+}
+
+function changesIn(scene?: Scene): string[] {
+  return nextChanges(observe(scene)).map((change) => {
+    if (change.do === "record") return change.why ?? "record";
+    if (change.do === "create-claim") return `create-claim ${change.serial}`;
+    return `${change.do} ${"pod" in change ? change.pod.metadata.name : change.instance.name}`;
+  });
+}
+
+const withC = (state: "leaving" | "retired") => ({ ...observe().record.members, c: { name: "c", state } });
+const onlyB = { voters: ["b"], acks: 1 };
+
+describe("the operator", () => {
+  it("leaves a healthy Cluster alone", () => {
+    expect(changesIn()).toEqual([]);
+    expect(verdictOn(observe(), [], new Date())).toEqual({ phase: clusterPhases.healthy });
+  });
+
+  it("never gives an instance's number out twice", () => {
+    expect(changesIn({ wanted: 4, record: { lastSerial: 7 } })).toEqual(["create-claim 8"]);
+  });
+
+  it("scales down by an unhealthy standby first, and not while the primary is in trouble", () => {
+    expect(changesIn({ wanted: 2 })).toEqual(["c leaves, to scale down"]);
+    expect(changesIn({ wanted: 2, each: { b: { healthy: false } } })).toEqual(["b leaves, to scale down"]);
+    expect(changesIn({ wanted: 2, each: { a: { healthy: false } } })).toEqual([]);
+  });
+
+  it("deletes a volume only after the primary has dropped its voter and is seen to serve", () => {
+    const members = withC("leaving");
+    expect(changesIn({ wanted: 2, record: { members, enabled: onlyB } })).toEqual([]);
+    const dropped = { members, enabled: onlyB, quorum: onlyB };
+    expect(changesIn({ wanted: 2, record: dropped, each: { a: { healthy: false } } })).toEqual([]);
+    expect(changesIn({ wanted: 2, record: dropped })).toEqual(["c is retired"]);
+    expect(changesIn({ wanted: 2, record: { ...dropped, members: withC("retired") } })).toEqual([
+      "delete-pod c",
+      "delete-claim c",
+    ]);
+  });
+
+  it("replaces outdated pods one at a time, the primary last", () => {
+    const outdated = { outdated: true };
+    expect(changesIn({ each: { a: outdated, b: outdated, c: outdated } })).toEqual(["delete-pod b"]);
+    expect(changesIn({ each: { a: outdated, b: { healthy: false } } })).toEqual([]);
+    expect(changesIn({ each: { a: outdated } })).toEqual(["delete-pod a"]);
+  });
+
+  it("replaces a broken standby at once when its spec is mended", () => {
+    expect(changesIn({ each: { b: { outdated: true, healthy: false } } })).toEqual(["delete-pod b"]);
+  });
+
+  it("restarts no instance while one refuses the settings", () => {
+    const waits = { says: { needsRestart: true } };
+    expect(changesIn({ each: { a: waits, c: waits } })).toEqual(["c restarts to take up new settings"]);
+    expect(changesIn({ each: { a: waits, c: { says: { refusal: "no" } } } })).toEqual([]);
+  });
+
+  it("does not call a Cluster healthy while a replica does not stream, or is not yet a proven voter", () => {
+    const idle = { healthy: false, says: { state: "busy", why: "it does not stream from a" } } as const;
+    expect(verdictOn(observe({ each: { b: idle } }), [], new Date())).toEqual({
+      phase: clusterPhases.waiting,
+      why: "b: it does not stream from a",
+    });
+    expect(verdictOn(observe({ record: { quorum: { voters: ["b", "c"], acks: 0 } } }), [], new Date()).phase).toBe(
+      clusterPhases.waiting,
+    );
+  });
+});
+
+describe("a node counts as coming for a pod", () => {
+  const pod = observe().instances[1]?.pod as Pod;
+  const now = new Date(100_000);
+  const claim = (planned?: string[], openedAt?: number) =>
+    ({
+      metadata: { name: "n", annotations: planned && { "amarre.dev/planned-pods": JSON.stringify(planned) } },
+      status: {
+        conditions: openedAt
+          ? [{ type: "Initialized", status: "True", lastTransitionTime: new Date(openedAt).toISOString() }]
+          : [],
+      },
+    }) as unknown as NodeClaim;
+
+  it("when it was planned for that pod", () => {
+    expect([["shop/b"], ["shop/bb"]].map((planned) => mayBeFor(claim(planned), pod, now))).toEqual([true, false]);
+  });
+
+  it("when it names no pods, until shortly after it has opened", () => {
+    expect([undefined, 90_000, 10_000].map((openedAt) => mayBeFor(claim(undefined, openedAt), pod, now))).toEqual([
+      true,
+      true,
+      false,
+    ]);
+  });
+});

@@ -1,0 +1,93 @@
+import type { Cluster } from "../../kinds/cluster.ts";
+import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount } from "../../kube/generated/core.ts";
+import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
+import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
+import type { Stored } from "../../sdk/index.ts";
+import { authorityData } from "../authority-object.ts";
+import type { Change } from "./changes.ts";
+import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
+import { budgetOf, claimOf, roleBindingOf, roleOf, serviceAccountOf, servicesOf } from "./objects.ts";
+import { sharesNodeAnnotation } from "./observed.ts";
+import { secretNamesOf, secretsToWrite } from "./secrets.ts";
+
+/** The writes that keep up what a Cluster's instances run among. None depends on another. */
+export function upkeep(
+  cluster: Stored<Cluster>,
+  podNames: readonly string[],
+  context: ClusterContext,
+): Promise<unknown>[] {
+  const { apply, remove } = context;
+  const budgets =
+    cluster.spec.enablePDB === false
+      ? ownedObjects(cluster, PodDisruptionBudget, context).map((budget) => remove(PodDisruptionBudget, budget))
+      : [apply(PodDisruptionBudget, budgetOf(cluster))];
+  // A binding made first would hand our Role to somebody else's ServiceAccount, or the reverse.
+  const rights = Promise.all([
+    apply(ServiceAccount, serviceAccountOf(cluster)),
+    apply(Role, roleOf(cluster, podNames)),
+  ]);
+  return [
+    keepSecrets(cluster, context),
+    rights.then(() => apply(RoleBinding, roleBindingOf(cluster))),
+    ...servicesOf(cluster).map((service) => apply(Service, service)),
+    ...budgets,
+  ];
+}
+
+async function keepSecrets(cluster: Stored<Cluster>, context: ClusterContext): Promise<void> {
+  const secrets = await Promise.all(secretNamesOf(cluster).map((name) => findOwned(cluster, Secret, name, context)));
+  const named = (name: string) => secrets.find((secret) => secret?.metadata.name === name);
+  for (const draft of await secretsToWrite(cluster, named, new Date())) {
+    const { name, labels } = draft.metadata;
+    const existing = named(name);
+    // The patch is a compare-and-swap, so it cannot undo a password that was changed a moment ago.
+    await (existing
+      ? context.patch(Secret, existing, { metadata: { labels }, data: draft.data })
+      : context.create(Secret, draft));
+    if (existing) context.event("SecretUpdated", `the Secret ${name} is brought up to date`);
+  }
+}
+
+export async function createClaim(cluster: Stored<Cluster>, serial: number, context: ClusterContext) {
+  const draft = claimOf(cluster, serial);
+  const existing = await findOwned(cluster, PersistentVolumeClaim, draft.metadata.name, context);
+  return existing ?? context.create(PersistentVolumeClaim, draft);
+}
+
+export async function perform(
+  change: Change,
+  cluster: Stored<Cluster>,
+  authority: Stored<ConfigMap>,
+  context: ClusterContext,
+): Promise<void> {
+  const { create, patch, remove, event } = context;
+  switch (change.do) {
+    case "record":
+      await patch(ConfigMap, authority, { data: authorityData(change.record) });
+      return change.why ? event("InstanceChange", change.why) : undefined;
+    case "create-claim":
+      return void (await createClaim(cluster, change.serial, context));
+    case "grow-claim": {
+      const resources = { requests: { storage: cluster.spec.storage.size } };
+      return void (await patch(PersistentVolumeClaim, change.instance.claim, { spec: { resources } }));
+    }
+    case "delete-claim":
+      await remove(PersistentVolumeClaim, change.instance.claim);
+      return event("DeletedVolume", `the claim ${change.instance.name} is deleted`);
+    case "share-node": {
+      const annotations = { [sharesNodeAnnotation]: "true" };
+      await patch(PersistentVolumeClaim, change.instance.claim, { metadata: { annotations } });
+      const message = `no node of its own came for ${change.instance.name}, so it may share one with another instance`;
+      return event("SharingNode", message, { warning: true });
+    }
+    case "create-pod":
+      await create(Pod, change.instance.wantedPod);
+      return event("CreatedPod", `the pod ${change.instance.name} is created`);
+    case "label-pod":
+      return void (await patch(Pod, change.pod, change.patch));
+    case "delete-pod":
+      // Only as it was seen: a pod that has since changed its role or its health needs another look.
+      await remove(Pod, change.pod, { resourceVersion: change.pod.metadata.resourceVersion });
+      return event("DeletedPod", `the pod ${change.pod.metadata.name} is deleted, since ${change.why}`);
+  }
+}

@@ -1,0 +1,126 @@
+import type { Cluster } from "../../kinds/cluster.ts";
+import { clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
+import { messageOf } from "../../kube/errors.ts";
+import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
+import { toUnits } from "../../kube/quantity.ts";
+import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
+import { authorityData } from "../authority-object.ts";
+import { type Authority, firstAuthority, parseAuthority, revised } from "../protocol/authority.ts";
+import type { Settings } from "../protocol/settings.ts";
+import { encode, instanceIdOf } from "../protocol/wire.ts";
+import { settingsOf } from "./agent-settings.ts";
+import { nextChanges } from "./changes.ts";
+import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
+import { metadataFor } from "./objects.ts";
+import { instancesOf, type Observed } from "./observed.ts";
+import { createClaim, perform, upkeep } from "./perform.ts";
+import { unschedulableMs, withPlacement } from "./placement.ts";
+import { failoverReadiness, statusOf, type Verdict, verdictOn } from "./status.ts";
+
+type Report = Result<typeof Cluster>;
+
+/** It must make a Service's name, and a label's value with an instance's number after it. */
+const usableName = /^[a-z]([-a-z0-9]{0,48}[a-z0-9])?$/;
+
+export async function reconcile(
+  cluster: Stored<Cluster>,
+  context: ClusterContext,
+  runtimeImage: string,
+): Promise<Report> {
+  if (!usableName.test(cluster.metadata.name)) {
+    const why = "the name must start with a letter, and hold at most 50 lowercase letters, digits and hyphens";
+    return reportOf(cluster, { phase: clusterPhases.cannotCreate, why }, context);
+  }
+  const settings = settingsOf(cluster, smallestVolumeBytes(cluster, context));
+  const [opening] = await Promise.allSettled([openAuthority(cluster, settings, context)]);
+  if (opening.status === "rejected") {
+    if (isApiError(opening.reason, 409)) throw opening.reason;
+    const phase = cluster.status?.systemID ? clusterPhases.unrecoverable : clusterPhases.cannotCreate;
+    return { ...reportOf(cluster, { phase, why: messageOf(opening.reason) }, context), again: "10s" };
+  }
+  const { object, record } = opening.value;
+
+  const now = new Date();
+  const [claims, pods] = [ownedObjects(cluster, PersistentVolumeClaim, context), ownedObjects(cluster, Pod, context)];
+  const instances = await withPlacement(instancesOf(cluster, record, claims, pods, runtimeImage), context.client, now);
+  const observed: Observed = { cluster, record, settings, instances, pods };
+
+  const podNames = Object.values(record.members).map(({ name }) => name);
+  const kept = await outcomeOf(upkeep(cluster, podNames, context));
+  // A first pod must not start on somebody else's Secrets or rights. Later ones are needed whatever else is amiss.
+  const blocked = kept.failures.length > 0 && record.systemId === undefined;
+  const changes = nextChanges(observed).filter((change) => !(blocked && change.do === "create-pod"));
+  const done = await outcomeOf(changes.map((change) => perform(change, cluster, object, context)));
+
+  const failures = [...kept.failures, ...done.failures];
+  const waitsForNode = instances.some(({ pod }) => unschedulableMs(pod, now) !== undefined);
+  const verdict = verdictOn(observed, failures, now);
+  const soon = kept.raced || done.raced || verdict.passing;
+  // The hourly look renews certificates.
+  const again = soon ? "500ms" : failures.length > 0 ? "10s" : waitsForNode ? "5s" : "1h";
+  return { ...reportOf(cluster, verdict, context, observed), again };
+}
+
+/** The Cluster's record, with the agents' settings up to date beside it. */
+async function openAuthority(
+  cluster: Stored<Cluster>,
+  settings: Settings,
+  context: ClusterContext,
+): Promise<{ object: Stored<ConfigMap>; record: Authority }> {
+  const { authority: name } = clusterNames(cluster.metadata.name);
+  const metadata = metadataFor(cluster, name);
+  const object =
+    (await findOwned(cluster, ConfigMap, name, context)) ??
+    (await context.create(ConfigMap, { metadata, data: authorityData(await firstRecord(cluster, context), settings) }));
+  if (object.data?.authority === undefined) {
+    throw new Error(
+      `the record in the ConfigMap ${name} was deleted, and only a primary that still runs can restore it`,
+    );
+  }
+  const record = parseAuthority(object.data.authority);
+  if (object.data.settings === encode(settings)) return { object, record };
+  const next = revised(record);
+  return { object: await context.patch(ConfigMap, object, { data: authorityData(next, settings) }), record: next };
+}
+
+/** A Cluster that may ever have run gets no new record, which would name a primary that may be behind, or empty. */
+async function firstRecord(cluster: Stored<Cluster>, context: ClusterContext): Promise<Authority | undefined> {
+  const name = clusterNames(cluster.metadata.name).instance(1);
+  const claims = ownedObjects(cluster, PersistentVolumeClaim, context);
+  const hasRun = cluster.status?.systemID !== undefined || ownedObjects(cluster, Pod, context).length > 0;
+  if (hasRun || claims.some(({ metadata }) => metadata.name !== name)) return undefined;
+  const claim = await createClaim(cluster, 1, context);
+  return firstAuthority(instanceIdOf(1, claim.metadata.uid), name, 1);
+}
+
+function smallestVolumeBytes(cluster: Stored<Cluster>, context: ClusterContext): number {
+  const { size } = cluster.spec.storage;
+  const held = ownedObjects(cluster, PersistentVolumeClaim, context).map(
+    ({ status }) => status?.capacity?.storage ?? size,
+  );
+  return Math.min(...[size, ...held].map(toUnits));
+}
+
+/** Losing a race with an agent or the kubelet is no failure: their write brings another look. */
+async function outcomeOf(writes: readonly Promise<unknown>[]): Promise<{ failures: string[]; raced: boolean }> {
+  const errors = (await Promise.allSettled(writes)).flatMap((write) =>
+    write.status === "rejected" ? [write.reason] : [],
+  );
+  const faults = errors.filter((error) => !isApiError(error, 404, 409) || error.reason === "AlreadyExists");
+  return { failures: [...new Set(faults.map(messageOf))], raced: faults.length < errors.length };
+}
+
+function reportOf(cluster: Cluster, { phase, why }: Verdict, { event }: ClusterContext, observed?: Observed): Report {
+  const status = { ...(observed && statusOf(observed)), phase, phaseReason: why };
+  const before = cluster.status;
+  if (phase !== before?.phase) {
+    const bad: readonly string[] = [clusterPhases.failover, clusterPhases.cannotCreate, clusterPhases.unrecoverable];
+    event("PhaseChanged", why ? `${phase}: ${why}` : phase, { warning: bad.includes(phase) });
+  }
+  if (before?.currentPrimary && status.currentPrimary && status.currentPrimary !== before.currentPrimary) {
+    event("NewPrimary", `${status.currentPrimary} has taken over from ${before.currentPrimary}`);
+  }
+  const healthy = phase === clusterPhases.healthy;
+  const Ready = { status: healthy, reason: healthy ? "ClusterIsReady" : "ClusterIsNotReady", message: why ?? phase };
+  return { status, conditions: { Ready, FailoverReady: observed ? failoverReadiness(observed) : null } };
+}

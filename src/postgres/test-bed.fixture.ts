@@ -1,0 +1,192 @@
+import { dirname, join } from "node:path";
+import pg from "pg";
+import { Cluster } from "../kinds/cluster.ts";
+import { clusterLabels, clusterNames, clusterPhases } from "../kinds/cluster-names.ts";
+import { NodeClaim } from "../kinds/node-claim.ts";
+import { Client } from "../kube/client.ts";
+import { ConfigMap, Namespace, Pod, Secret } from "../kube/generated/core.ts";
+import type { DraftOf, MergePatch, ObjectKey } from "../kube/kind.ts";
+import { crdOf } from "../sdk/crd.ts";
+import { install, permissions, run } from "../sdk/index.ts";
+import { createLogger } from "../sdk/log.ts";
+import { startTestPlane, type TestPlane } from "../testing/control-plane.ts";
+import { eventually } from "../testing/eventually.ts";
+import { swapAuthority } from "./authority-object.ts";
+import { postgresOperator } from "./operator.ts";
+import { ProcessKubelet } from "./process-kubelet.fixture.ts";
+import { type Authority, parseAuthority, revised } from "./protocol/authority.ts";
+
+type Spec = DraftOf<typeof Cluster>["spec"];
+
+/** The operator, under its own RBAC rules, on a real API server. */
+export class TestBed {
+  readonly plane: TestPlane;
+  readonly client: Client;
+  kubelet: ProcessKubelet | undefined;
+  #operator: { stop: AbortController; done: Promise<void>; client: Client } | undefined;
+  #namespaces = 0;
+
+  private constructor(plane: TestPlane, client: Client) {
+    [this.plane, this.client] = [plane, client];
+  }
+
+  /** With a PostgreSQL version, pods run too, as plain processes. */
+  static async start(postgres?: string): Promise<TestBed> {
+    const plane = await startTestPlane({ controllers: false });
+    const bed = new TestBed(plane, await Client.connect({ kubeconfig: plane.kubeconfig }));
+    await install(bed.client, [
+      crdOf(Cluster),
+      crdOf(NodeClaim),
+      ...permissions(postgresOperator("amarre"), "default"),
+    ]);
+    await bed.startOperator();
+    if (postgres) bed.kubelet = await ProcessKubelet.start(bed.client, plane.plane, postgres);
+    return bed;
+  }
+
+  async startOperator(): Promise<void> {
+    const client = await this.clientFor("default", "amarre-postgres");
+    const stop = new AbortController();
+    const log = createLogger("postgres", process.env.LOG_LEVEL ?? "silent");
+    this.#operator = { stop, client, done: run(postgresOperator("amarre"), { client, signal: stop.signal, log }) };
+  }
+
+  async stopOperator(): Promise<void> {
+    this.#operator?.stop.abort();
+    await this.#operator?.done;
+    this.#operator?.client.close();
+    this.#operator = undefined;
+  }
+
+  async clientFor(namespace: string, account: string): Promise<Client> {
+    const kubeconfig = join(dirname(this.plane.kubeconfig), `${namespace}.${account}.kubeconfig`);
+    await this.plane.plane.writeKubeconfig(kubeconfig, { user: `system:serviceaccount:${namespace}:${account}` });
+    return Client.connect({ kubeconfig });
+  }
+
+  /** A new namespace that enforces the restricted Pod Security level. */
+  async namespace(): Promise<string> {
+    const metadata = {
+      name: `test-${++this.#namespaces}`,
+      labels: { "pod-security.kubernetes.io/enforce": "restricted" },
+    };
+    return (await this.client.create(Namespace, { metadata })).metadata.name;
+  }
+
+  async create(spec: Partial<Spec> = {}, where: Partial<ObjectKey> = {}): Promise<TestCluster> {
+    const key = { name: where.name ?? "base", namespace: where.namespace ?? (await this.namespace()) };
+    await this.client.create(Cluster, { metadata: key, spec: { storage: { size: "1Gi" }, ...spec } });
+    return new TestCluster(this, key);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.stopOperator(), this.kubelet?.stop()]);
+    this.client.close();
+    await this.plane.stop();
+  }
+}
+
+export class TestCluster {
+  readonly key: { readonly name: string; readonly namespace: string };
+  readonly #bed: TestBed;
+
+  constructor(bed: TestBed, key: TestCluster["key"]) {
+    [this.#bed, this.key] = [bed, key];
+  }
+
+  get kubelet(): ProcessKubelet {
+    if (!this.#bed.kubelet) throw new Error("this test bed runs no pods");
+    return this.#bed.kubelet;
+  }
+
+  at(name: string): TestCluster["key"] {
+    return { namespace: this.key.namespace, name };
+  }
+
+  async status() {
+    return (await this.#bed.client.get(Cluster, this.key))?.status;
+  }
+
+  async change(spec: MergePatch<Cluster["spec"]>): Promise<void> {
+    await this.#bed.client.patch(Cluster, this.key, { spec });
+  }
+
+  /** Waits for a phase, as seen for the current spec, and gives the status. */
+  reaches(phase: string, reason = /(?:)/) {
+    return eventually(`${this.key.name} to reach "${phase}" ${reason}`, async () => {
+      const { metadata, status } = (await this.#bed.client.get(Cluster, this.key)) ?? {};
+      const current = status?.conditions?.[0]?.observedGeneration === metadata?.generation;
+      if (current && status?.phase === phase && reason.test(status.phaseReason ?? "")) return status;
+      throw new Error(`${status?.phase}: ${status?.phaseReason}`);
+    });
+  }
+
+  healthy() {
+    return this.reaches(clusterPhases.healthy);
+  }
+
+  async record(): Promise<Authority> {
+    return parseAuthority((await this.#authority())?.data?.authority);
+  }
+
+  async askForSwitchover(name: string): Promise<void> {
+    await eventually("the switchover to be asked for", async () => {
+      const object = await this.#authority();
+      const record = parseAuthority(object?.data?.authority);
+      const successor = Object.keys(record.members).find((id) => record.members[id]?.name === name);
+      return object && swapAuthority(this.#bed.client, object, revised(record, { successor }), 5000);
+    });
+  }
+
+  async secret(name: string): Promise<Record<string, string>> {
+    const { data = {} } = await eventually(`the Secret ${name}`, () => this.#bed.client.get(Secret, this.at(name)));
+    return Object.fromEntries(
+      Object.entries(data).map(([key, value]) => [key, Buffer.from(value, "base64").toString()]),
+    );
+  }
+
+  /** The pods that a Service of this role selects. */
+  async podsIn(role: "primary" | "replica"): Promise<string[]> {
+    const labelSelector = `${clusterLabels.cluster}=${this.key.name},${clusterLabels.instanceRole}=${role}`;
+    const pods = await this.#bed.client.list(Pod, { namespace: this.key.namespace, labelSelector });
+    return pods.map(({ metadata }) => metadata.name);
+  }
+
+  /** What an application would connect with: its Secret, and TLS checked against the Cluster's CA. */
+  async login(): Promise<pg.ClientConfig> {
+    const names = clusterNames(this.key.name);
+    const [{ username, password, dbname, host }, ca] = await Promise.all([
+      this.secret(names.app),
+      this.secret(names.ca),
+    ]);
+    const ssl = { ca: ca["ca.crt"], servername: host };
+    return { user: username, password, database: dbname, ssl, connectionTimeoutMillis: 3000, query_timeout: 20_000 };
+  }
+
+  async connect(pod: string, config: pg.ClientConfig = {}): Promise<pg.Client> {
+    const { host, port } = this.kubelet.pod(this.at(pod));
+    const client = new pg.Client({
+      ...(config.password && config.user ? {} : await this.login()),
+      host,
+      port,
+      ...config,
+    });
+    client.on("error", () => undefined);
+    await client.connect();
+    return client;
+  }
+
+  /** The first column of the result, asked as the application. */
+  async sql(pod: string, text: string, config?: pg.ClientConfig): Promise<unknown[]> {
+    const client = await this.connect(pod, config);
+    try {
+      return [await client.query({ text, rowMode: "array" })].flat().flatMap(({ rows }) => rows.map((row) => row[0]));
+    } finally {
+      void client.end();
+    }
+  }
+
+  #authority() {
+    return this.#bed.client.get(ConfigMap, this.at(clusterNames(this.key.name).authority));
+  }
+}
