@@ -1,15 +1,52 @@
+import { type Standing, type Valuation, valuationOf } from "./bound.ts";
+import { sumOf } from "./collections.ts";
+import type { Host } from "./constraints/ledger.ts";
+import type { PlanOptions } from "./options.ts";
+import { provision } from "./placing/provision.ts";
+import { Permits } from "./repacking/permits.ts";
+import { repack } from "./repacking/repack.ts";
+import { reportOf } from "./report/report.ts";
 import type { Plan } from "./result.ts";
 import type { Snapshot } from "./snapshot.ts";
+import { type World, worldOf } from "./world.ts";
 
-export interface PlanOptions {
-  /** `provision` finds a place for the pods that have none and moves nothing. `repack` also replaces nodes to save. */
-  readonly mode: "provision" | "repack";
-  /** In a repack, remove only as many nodes as the pools' budgets allow now. The default is the end state. */
-  readonly withinBudgets?: boolean;
-  /** In a repack, also replace priced nodes that belong to no NodePool, as a what-if. */
-  readonly replaceUnmanaged?: boolean;
+export type { PlanOptions } from "./options.ts";
+
+/** The same snapshot always gives the same plan. */
+export function plan(snapshot: Snapshot, options: PlanOptions): Plan {
+  const world = worldOf(snapshot);
+  const { ledger } = world;
+  const permits = new Permits(world, options);
+  const staying = new Set(
+    ledger.hosts.filter((host) => options.mode === "provision" || permits.holdsOn(host).length > 0),
+  );
+  const standing = ledger.hosts.map((host): Standing => {
+    return staying.has(host)
+      ? { host, price: 0, room: host.free.slice() }
+      : { host, price: host.price, room: host.room };
+  });
+
+  const mark = ledger.mark();
+  const { trusted } = provision(world);
+  const placed = world.pods.filter(({ host }) => host);
+  const stage = {
+    launched: ledger.hosts.filter(({ open, node }) => open && !node),
+    placed: placed.filter(({ origin }) => !origin).sort((a, b) => a.sequence - b.sequence),
+    removed: [],
+  };
+  const bound = boundOf(world, staying, standing);
+  const prices = () => (standing.length === 0 ? bound : valuationOf(world, placed, []));
+  const stages =
+    options.mode === "repack" ? repack(world, permits, prices().worthOf, { mark, stage, trusted }) : [stage];
+  const lowerBound = bound.bound + sumOf(staying, ({ price }) => price);
+  return reportOf(world, { options, permits, stages, trusted, lowerBound });
 }
 
-export function plan(_snapshot: Snapshot, _options: PlanOptions): Plan {
-  throw new Error("the planner is not built yet");
+function boundOf(world: World, staying: ReadonlySet<Host>, standing: readonly Standing[]): Valuation {
+  const movable = world.pods.filter(({ host, origin }) => host && !(origin && staying.has(origin)));
+  return valuationOf(
+    world,
+    movable,
+    standing.filter(({ host }) => host.receives),
+  );
 }

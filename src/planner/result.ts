@@ -30,6 +30,7 @@ export type Rule =
   | "Unpriced"
   | "Starting"
   | "NotReady"
+  | "Disrupted"
   | "NoSaving"
   | "NotAsked";
 
@@ -122,6 +123,8 @@ export interface Plan {
   readonly hourlyCost: { readonly before: number; readonly after: number; readonly lowerBound: number };
   /** The order in which to carry the plan out. */
   readonly steps: readonly Step[];
+  /** The pods to place or move whose rules involve other pods, in an order in which the scheduler accepts them. */
+  readonly order: readonly string[];
   /** Placed pods that must not be bound directly. Every other placed pod may be. */
   readonly leftToScheduler: readonly string[];
   /** Preferences that were given up, for each placed pod that lost any. */

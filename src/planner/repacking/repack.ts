@@ -1,0 +1,63 @@
+import { groupedBy } from "../collections.ts";
+import type { Pod } from "../constraints/ledger.ts";
+import type { PodClass } from "../constraints/pod-classes.ts";
+import type { World } from "../world.ts";
+import { placementsOf, Replay, type Stage } from "./outcome.ts";
+import type { Permits } from "./permits.ts";
+import { Search } from "./search.ts";
+
+export interface Start {
+  /** The ledger's mark from before any waiting pod was placed. */
+  readonly mark: number;
+  /** Placing those pods. */
+  readonly stage: Stage;
+  readonly trusted: ReadonlySet<Pod>;
+}
+
+/**
+ * Makes the fleet cheaper, and returns the stages that get there from the cluster as it is. The search may move a pod
+ * several times. Each pod then goes straight to its last place, in stages as small as the rules allow.
+ */
+export function repack(world: World, permits: Permits, worthOf: (podClass: PodClass) => number, start: Start): Stage[] {
+  const { ledger, classes } = world;
+  const existing = new Set(world.existing.values());
+  const provisioned = placementsOf(start.stage.placed, existing);
+  const sealed = classes.topology.spreadScopes.filter(({ sealed }) => sealed);
+  const startOver = () => {
+    ledger.rollBack(start.mark);
+    for (const scope of sealed) scope.seal(true);
+    return new Replay(ledger);
+  };
+
+  const search = new Search(world, permits, worthOf, true);
+  search.run();
+  if (search.stages.length === 0) return [start.stage];
+  const removed = search.stages.flatMap((stage) => stage.removed).filter(({ node }) => node);
+  const moved = placementsOf(
+    world.pods.filter(({ host, origin }) => host !== origin),
+    existing,
+  );
+  const byOrigin = groupedBy(
+    moved.filter(({ pod }) => !start.trusted.has(pod)),
+    ({ pod }) => pod.origin,
+  );
+
+  const direct = startOver();
+  direct.repeat(moved.filter(({ pod }) => start.trusted.has(pod)));
+  let left = direct.retry(byOrigin.get(undefined) ?? []);
+  const stages = left.length === 0 ? [direct.endStage()] : [];
+  for (const host of removed) {
+    direct.remove([host]);
+    left = direct.retry([...left, ...(byOrigin.get(host) ?? [])]);
+    if (left.length === 0) stages.push(direct.endStage());
+  }
+  if (left.length === 0) return stages;
+
+  // No such order was found. A search in which no pod moves twice gives its own.
+  const cautious = startOver();
+  cautious.repeat(provisioned);
+  const first = cautious.endStage();
+  const again = new Search(world, permits, worthOf, false);
+  again.run();
+  return [first, ...again.stages];
+}

@@ -1,0 +1,161 @@
+import { compareText, distinct, sumOf } from "../collections.ts";
+import type { Host } from "../constraints/ledger.ts";
+import type { PodClass } from "../constraints/pod-classes.ts";
+import type { World } from "../world.ts";
+import { type Placement, placementsOf, Replay, type Stage } from "./outcome.ts";
+import type { Permits } from "./permits.ts";
+import { attempt, leastSaving } from "./trial.ts";
+
+interface Candidate {
+  readonly host: Host;
+  /** What its pods are worth for its price. At 1 no packing of them could be cheaper. */
+  readonly efficiency: number;
+}
+
+const mostSweeps = 12;
+const smallGroups = [2, 3, 4, 6, 9];
+const mostReplacedAlone = 16;
+/** Each failed removal looks at every host. This bounds the looks of one sweep. */
+const mostLooks = 2e6;
+const trialEffort = 0.15;
+
+/**
+ * Sweeps over the fleet until a whole sweep finds nothing worth doing. A sweep depends on what the nodes are and hold,
+ * not on their names or history, so a plan for its own result starts with that same fruitless sweep.
+ */
+export class Search {
+  /** What was done, in order. */
+  readonly stages: Stage[] = [];
+  readonly #world: World;
+  readonly #permits: Permits;
+  readonly #worthOf: (podClass: PodClass) => number;
+  readonly #mayMoveAgain: boolean;
+  readonly #gone: Host[] = [];
+  /** A fleet that was packed as a whole just now gains nothing from being packed as a whole again. */
+  readonly #fresh: boolean;
+
+  constructor(world: World, permits: Permits, worthOf: (podClass: PodClass) => number, mayMoveAgain: boolean) {
+    this.#world = world;
+    this.#permits = permits;
+    this.#worthOf = worthOf;
+    this.#mayMoveAgain = mayMoveAgain;
+    this.#fresh = this.#candidates().every(({ host }) => !host.node);
+  }
+
+  run(): void {
+    for (let sweeps = 0, before = -1; sweeps < mostSweeps && this.stages.length > before; sweeps++) {
+      before = this.stages.length;
+      this.#removeSingly();
+      this.#replaceTogether();
+      this.#replaceSingly();
+    }
+  }
+
+  #mayGo(host: Host): boolean {
+    const untouched = () => host.node && host.pods.every(({ origin }) => origin === host);
+    return host.open && Boolean(this.#mayMoveAgain || untouched()) && this.#permits.holdsOn(host).length === 0;
+  }
+
+  /** The least efficient first. It also orders the ledger's hosts, so that pods try first those most likely to stay. */
+  #candidates(): Candidate[] {
+    const { hosts } = this.#world.ledger;
+    const ranked = hosts
+      .map((host) => ({
+        host,
+        mayGo: this.#mayGo(host),
+        efficiency: roughly(sumOf(host.pods, ({ wish }) => this.#worthOf(wish)) / Math.max(host.price, 1e-9)),
+        content: host.open ? `${host.price} ${host.free} ${host.pods.map(({ wish }) => wish.shapeIndex).sort()}` : "",
+      }))
+      .sort(
+        (a, b) =>
+          Number(a.mayGo) - Number(b.mayGo) ||
+          b.efficiency - a.efficiency ||
+          compareText(a.content, b.content) ||
+          compareText(JSON.stringify(a.host.face.labels), JSON.stringify(b.host.face.labels)),
+      );
+    for (const [index, { host }] of ranked.entries()) hosts[index] = host;
+    return ranked.filter(({ mayGo }) => mayGo).reverse();
+  }
+
+  /** Those that move the fewest pods for the money go first. */
+  #removeSingly(): void {
+    const burden = ({ host }: Candidate) => host.pods.length / Math.max(host.price, 1e-9);
+    const candidates = this.#candidates().filter(({ efficiency }) => !this.#fresh || efficiency < 1 - leastSaving);
+    let looks = 0;
+    for (const { host } of candidates.sort((a, b) => burden(a) - burden(b))) {
+      if (!this.#try([host], 0)) looks += this.#world.ledger.hosts.length;
+      if (looks > mostLooks) return;
+    }
+  }
+
+  /** Packs the least efficient few, or many, afresh, and keeps the group that gains most after the charge for it. */
+  #replaceTogether(): void {
+    const { ledger } = this.#world;
+    const candidates = this.#candidates();
+    const hosts = this.#permits.affordable(
+      candidates.map(({ host }) => host),
+      this.#gone,
+    );
+    const wasteful = candidates.filter(({ efficiency }) => efficiency < 1 - leastSaving).length;
+    const large = this.#fresh ? [] : [wasteful / 4, wasteful / 2, wasteful].map(Math.ceil);
+    const sizes = distinct([1, ...smallGroups, ...large].map((size) => Math.min(size, hosts.length))).sort(
+      (a, b) => a - b,
+    );
+    const old = new Set(ledger.hosts);
+    let best: { group: Host[]; gain: number; placements: Placement[] } | undefined;
+    for (const size of sizes.filter((it) => it > 0)) {
+      const [group, mark] = [hosts.slice(0, size), ledger.mark()];
+      const pods = group.flatMap((host) => host.pods);
+      const offers = new Map(ledger.hosts.map((host) => [host, host.offer]));
+      const gain = attempt(this.#world, {
+        hosts: group,
+        effort: trialEffort,
+        toBeat: best?.gain ?? 0,
+        worthOf: this.#worthOf,
+      });
+      if (gain === undefined) continue;
+      // A replay cannot repeat the growth of a planned host, so such a trial is kept as it is.
+      if ([...offers].some(([host, offer]) => host.offer !== offer)) {
+        this.#record(group, old);
+        return;
+      }
+      best = { group, gain, placements: placementsOf(pods, old) };
+      ledger.rollBack(mark);
+    }
+    if (!best) return;
+    const replay = new Replay(ledger);
+    replay.remove(best.group);
+    replay.repeat(best.placements);
+    replay.endStage();
+    this.#record(best.group, old);
+  }
+
+  #replaceSingly(): void {
+    const wasteful = this.#candidates().filter(({ efficiency }) => efficiency < 1 - leastSaving);
+    let misses = 0;
+    for (const { host } of wasteful) {
+      if (misses < mostReplacedAlone && !this.#try([host], trialEffort)) misses++;
+    }
+  }
+
+  #try(hosts: readonly Host[], effort: number): boolean {
+    if (!hosts.every((host) => this.#mayGo(host))) return false;
+    if (this.#permits.affordable(hosts, this.#gone).length < hosts.length) return false;
+    const listed = this.#world.ledger.hosts.length;
+    if (attempt(this.#world, { hosts, effort, toBeat: 0, worthOf: this.#worthOf }) === undefined) return false;
+    this.#record(hosts, new Set(this.#world.ledger.hosts.slice(0, listed)));
+    return true;
+  }
+
+  #record(removed: readonly Host[], old: ReadonlySet<Host>): void {
+    const launched = this.#world.ledger.hosts.filter((host) => host.open && !old.has(host));
+    const placed = removed.flatMap(({ pods }) => pods).sort((a, b) => a.sequence - b.sequence);
+    this.stages.push({ launched, placed, removed });
+    this.#gone.push(...removed);
+  }
+}
+
+/** So that the order of a sum cannot break a tie. */
+function roughly(ratio: number): number {
+  return Math.round(ratio * 1e9) / 1e9;
+}
