@@ -143,7 +143,7 @@ export class Inventory {
     // Ours gain their defaults. Kubernetes' own stay as written, with the fields that the schema does not look into.
     if (result.success) return planned.exact ? { ...result.data, status: draft.status } : draft;
 
-    const at = (path: Path) => [place(path), title, fieldName(path)].filter(Boolean).join(": ");
+    const at = (path: Path) => [place(path), title.replace(/\p{C}/gu, "?"), fieldName(path)].filter(Boolean).join(": ");
     const stored = Boolean(valueAt(draft, ["metadata", "uid"]));
     const unknown = result.error.issues.flatMap((issue) =>
       issue.code === "unrecognized_keys" ? issue.keys.map((key) => ({ parent: issue.path, key })) : [],

@@ -157,6 +157,8 @@ describe("a bad file", () => {
     ],
     ["kind: Deployment", "kind: deployment", "app.yaml:4: kind: apps/v1 has no deployment; did you mean Deployment?"],
     ["kind: Deployment\n", "", "app.yaml:3: kind: is required"],
+    ["kind: ", "kind:\u00a0", "line 4 has a no-break space"],
+    ["name: web", "name: ｗｅｂ", "metadata.name: expected a name in ASCII"],
     ["  replicas", "\treplicas", "app.yaml:8: not valid YAML or JSON"],
     ["replicas: 3", "replicas: {{ .Values.replicas }}", "pipe `helm template`"],
     [

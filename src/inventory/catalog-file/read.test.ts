@@ -19,6 +19,7 @@ it.each([
     "a.csv",
     'Our prices,,\n\n,Instance type,vCPUs,Memory (GiB),On-Demand Price,Spot Price\n,small,2.0,4,$0.05,N/A\n,,,,,\n,"big", 8 ,32,$1.25,$0.50\n',
   ],
+  ["a row of totals", "a.csv", `${clean}Total,10,36864,1.3,0.5\n`],
   ["tabs and units", "a.txt", "name\tcpu\tmemory\tprice\tspot_price\nbig\t8\t32 GiB\t1.25\t.5\nsmall\t2\t4Gi\t5e-2\n"],
   [
     "JSON",

@@ -53,6 +53,10 @@ export function catalogOf(source: Source, warnings: Warnings): Catalog {
   const known = new Map(builtIn.machines.map((machine) => [machine.name.toLowerCase(), machine]));
   const read = new Map<string, { machine: Machine; row: Row }>();
   for (const row of rows) {
+    if (/^(grand |sub)?(totals?|sum|average):?$/i.test(row.cells.get("name") ?? "")) {
+      warnings.add("rows of totals", () => `${row.place()}: passed over: a row of totals`);
+      continue;
+    }
     const machine = machineIn(row, known, warnings);
     const earlier = read.get(machine.name);
     if (earlier && JSON.stringify(earlier.machine) !== JSON.stringify(machine)) {

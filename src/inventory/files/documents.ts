@@ -33,6 +33,12 @@ const integer: ScalarTagDefinition = {
   resolve: (source, ...rest) => (source.includes(":") ? NOT_RESOLVED : intYaml11Tag.resolve(source, ...rest)),
 };
 const schema = CORE_SCHEMA.withTags(boolYaml11Tag, integer, mergeTag);
+const usualCauses: readonly (readonly [RegExp, string])[] = [
+  [/^```/m, "a Markdown fence"],
+  [/(^ *|:)\u00a0/m, "a no-break space, as text from a web page does"],
+  [/^ *\/\//m, "a // comment"],
+  [/^[^#\n"']*\{\{/m, "a template: if this is a chart, pipe `helm template` to -f -"],
+];
 const listPieceLength = 1024 ** 2;
 
 /** The YAML or JSON documents of a file, without the empty ones. */
@@ -111,8 +117,10 @@ function parseYaml(piece: Piece, source: Source, warnings: Warnings, lastKeyWins
     const { line = 0, column = 0 } = error.mark ?? {};
     const place = () => `${source.name}:${1 + linesBefore(source.text, piece.offset) + line}`;
     if (!/duplicated mapping key/.test(error.reason)) {
-      const hint = /^[^#\n]*\{\{/m.test(piece.text) ? "; if this is a chart, pipe `helm template` to -f -" : "";
-      throw new Error(`${place()}: not valid YAML or JSON: ${error.reason}${hint}`);
+      const cause = usualCauses.find(([sign]) => sign.test(piece.text));
+      if (!cause) throw new Error(`${place()}: not valid YAML or JSON: ${error.reason}`);
+      const at = 1 + linesBefore(source.text, piece.offset + piece.text.search(cause[0]));
+      throw new Error(`${place()}: not valid YAML or JSON: ${error.reason}; line ${at} has ${cause[1]}`);
     }
     const key = /^[^:]*/.exec(piece.text.split("\n", line + 1)[line]?.slice(column) ?? "")?.[0];
     if (column === 0 || (piece.text.match(/^kind:/gm)?.length ?? 0) > 1) {

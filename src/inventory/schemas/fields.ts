@@ -52,7 +52,7 @@ export const labelSelector = fields<LabelSelector>(
 );
 
 // Laxer than the API server, since templates leave names such as RELEASE-NAME-web.
-export const name = text.max(253).regex(/^[^\s/\p{C}]*$/u, "expected a name without spaces or slashes");
+export const name = text.max(253).regex(/^[!-.0-~]*$/, "expected a name in ASCII, without spaces or slashes");
 
 export const metadata = fields<ObjectMeta>(
   {
