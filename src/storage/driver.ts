@@ -1,5 +1,7 @@
 export const driverName = "local.amarre.dev";
 export const defaultClassName = "amarre-local";
+/** Names the DaemonSet and its ServiceAccount. */
+export const pluginName = "amarre-storage-node";
 
 /** Folders of the node, which the plugin's container sees under the same paths. */
 export const kubeletFolder = "/var/lib/kubelet";

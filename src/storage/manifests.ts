@@ -1,16 +1,18 @@
-import { LocalVolume } from "../kinds/local-volume.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { bundleCommand, runtimeDirectory } from "../kinds/runtime-image.ts";
 import { DaemonSet } from "../kube/generated/apps.ts";
-import { type PodSpec, ServiceAccount } from "../kube/generated/core.ts";
-import { ClusterRole, ClusterRoleBinding } from "../kube/generated/rbac.ts";
+import type { PodSpec } from "../kube/generated/core.ts";
 import { CSIDriver, StorageClass } from "../kube/generated/storage.ts";
-import { type DraftOf, groupOf, type Kind, type KubeObject } from "../kube/kind.ts";
-import { dataFolder, defaultClassName, driverName, kubeletFolder, nodeNameVariable } from "./driver.ts";
+import { type DraftOf, type Kind, type KubeObject, permissions } from "../sdk/index.ts";
+import { dataFolder, defaultClassName, driverName, kubeletFolder, nodeNameVariable, pluginName as name } from "./driver.ts";
+import { type Disks, nodeOperator } from "./node-operator.ts";
 
-const name = "amarre-storage-node";
 const namespace = "amarre-system";
 const labels = { "app.kubernetes.io/name": name };
+
+/** The plugin's rights come from its declaration, which is the same for every node and is not run here. */
+const notRun = () => Promise.reject(new Error("this operator only describes the plugin"));
+const noDisks: Disks = { create: notRun, sizeOf: notRun, erase: notRun };
 
 function manifest<K extends Kind>(kind: K, draft: DraftOf<K> & Pick<KubeObject, "metadata">): KubeObject {
   return { apiVersion: kind.apiVersion, kind: kind.kind, ...draft };
@@ -18,7 +20,6 @@ function manifest<K extends Kind>(kind: K, draft: DraftOf<K> & Pick<KubeObject, 
 
 /** What the driver needs beside its operator: its registration, the default class and the plugin on every node. */
 export function storageManifests(image: string): KubeObject[] {
-  const apiGroups = [groupOf(LocalVolume.apiVersion)];
   return [
     manifest(CSIDriver, {
       metadata: { name: driverName },
@@ -31,19 +32,7 @@ export function storageManifests(image: string): KubeObject[] {
       reclaimPolicy: "Delete",
       volumeBindingMode: "WaitForFirstConsumer",
     }),
-    manifest(ServiceAccount, { metadata: { name, namespace } }),
-    manifest(ClusterRole, {
-      metadata: { name },
-      rules: [
-        { apiGroups, resources: [LocalVolume.plural], verbs: ["list", "watch"] },
-        { apiGroups, resources: [`${LocalVolume.plural}/status`], verbs: ["patch"] },
-      ],
-    }),
-    manifest(ClusterRoleBinding, {
-      metadata: { name },
-      roleRef: { apiGroup: groupOf(ClusterRole.apiVersion), kind: ClusterRole.kind, name },
-      subjects: [{ kind: ServiceAccount.kind, name, namespace }],
-    }),
+    ...permissions(nodeOperator("", noDisks), namespace),
     manifest(DaemonSet, {
       metadata: { name, namespace, labels },
       spec: {

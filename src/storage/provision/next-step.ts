@@ -1,5 +1,7 @@
 import type { LocalVolume } from "../../kinds/local-volume.ts";
 import type { PersistentVolume, PersistentVolumeClaim } from "../../kube/generated/core.ts";
+import type { Stored } from "../../kube/kind.ts";
+import { pluginName } from "../driver.ts";
 import { reclaimFinalizer } from "./persistent-volume.ts";
 import { awaitsVolume, selectedNode } from "./request.ts";
 
@@ -10,9 +12,9 @@ export const goneNodeGraceMs = 60_000;
 
 export interface Observed {
   readonly volume: LocalVolume;
-  readonly persistentVolume: PersistentVolume | undefined;
+  readonly persistentVolume: Stored<PersistentVolume> | undefined;
   /** The claim of the recorded name, which may be a later one. */
-  readonly claim: PersistentVolumeClaim | undefined;
+  readonly claim: Stored<PersistentVolumeClaim> | undefined;
   readonly nodeExists: boolean;
   readonly nowMs: number;
 }
@@ -21,9 +23,9 @@ export interface Observed {
 export type Step =
   | { readonly do: "wait"; readonly atMostMs?: number }
   | { readonly do: "advance"; readonly to: LocalVolume["spec"]["stage"] }
-  | { readonly do: "handBack"; readonly claim: PersistentVolumeClaim; readonly reason: string }
+  | { readonly do: "handBack"; readonly claim: Stored<PersistentVolumeClaim>; readonly reason: string }
   | { readonly do: "createPersistentVolume" }
-  | { readonly do: "deletePersistentVolume" | "releasePersistentVolume"; readonly of: PersistentVolume }
+  | { readonly do: "deletePersistentVolume" | "releasePersistentVolume"; readonly of: Stored<PersistentVolume> }
   | { readonly do: "deleteRecord" | "releaseRecord" };
 
 export function nextStep(observed: Observed): Step {
@@ -40,7 +42,7 @@ export function nextStep(observed: Observed): Step {
   }
 }
 
-function waitingClaim({ volume: { spec }, claim }: Observed): PersistentVolumeClaim | undefined {
+function waitingClaim({ volume: { spec }, claim }: Observed): Stored<PersistentVolumeClaim> | undefined {
   const waits = claim?.metadata.uid === spec.claim.uid && awaitsVolume(claim) && selectedNode(claim) === spec.nodeName;
   return waits ? claim : undefined;
 }
@@ -59,7 +61,7 @@ function whileRequested(observed: Observed): Step {
   if (ready?.status === "False") return handBack(`cannot make the volume: ${ready.message}`);
   const atMostMs = Date.parse(volume.metadata.creationTimestamp ?? "") + answerTimeoutMs - nowMs;
   if (atMostMs > 0) return { do: "wait", atMostMs };
-  return handBack(`did not answer in ${answerTimeoutMs / 1000} s; check its pod of the amarre-storage-node DaemonSet`);
+  return handBack(`did not answer in ${answerTimeoutMs / 1000} s; check its pod of the ${pluginName} DaemonSet`);
 }
 
 function whileOffered(observed: Observed): Step {
