@@ -4,7 +4,14 @@ import { DaemonSet } from "../kube/generated/apps.ts";
 import type { PodSpec } from "../kube/generated/core.ts";
 import { CSIDriver, StorageClass } from "../kube/generated/storage.ts";
 import { type DraftOf, type Kind, type KubeObject, permissions } from "../sdk/index.ts";
-import { dataFolder, defaultClassName, driverName, kubeletFolder, nodeNameVariable, pluginName as name } from "./driver.ts";
+import {
+  dataFolder,
+  defaultClassName,
+  driverName,
+  kubeletFolder,
+  pluginName as name,
+  nodeNameVariable,
+} from "./driver.ts";
 import { type Disks, nodeOperator } from "./node-operator.ts";
 
 const namespace = "amarre-system";

@@ -33,7 +33,9 @@ export async function carryOut(volume: LocalVolume, disks: Disks): Promise<Resul
     const reason = error instanceof VolumeError ? error.problem : "Failed";
     const failure = { status: false, reason, message: messageOf(error) };
     // An erasure mostly waits for the kubelet, which unmounts a moment after the pod has gone.
-    return erasing ? { conditions: { Erased: failure }, again: "2s" } : { conditions: { Ready: failure }, again: "30s" };
+    return erasing
+      ? { conditions: { Erased: failure }, again: "2s" }
+      : { conditions: { Ready: failure }, again: "30s" };
   }
 }
 

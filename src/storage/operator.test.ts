@@ -1,0 +1,270 @@
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { LocalVolume } from "../kinds/local-volume.ts";
+import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
+import type { PersistentVolumeClaimSpec } from "../kube/generated/core.ts";
+import { StorageClass } from "../kube/generated/storage.ts";
+import { isReady, machine, podSpec } from "../lab/simulated/machines.fixture.ts";
+import { simulatedMachines } from "../lab/simulated/machines.ts";
+import { simulatedVolumes } from "../lab/simulated/volumes.ts";
+import type { Client } from "../sdk/index.ts";
+import { eventually } from "../testing/eventually.ts";
+import type { DiskStore } from "./disk/store.ts";
+import { background, log, startStorageCluster } from "./operator.fixture.ts";
+import { selectedNodeAnnotation } from "./provision/request.ts";
+
+let cluster: Awaited<ReturnType<typeof startStorageCluster>>;
+let client: Client;
+let serial = 0;
+
+beforeAll(async () => {
+  cluster = await startStorageCluster();
+  client = cluster.client;
+  await client.create(StorageClass, {
+    metadata: { name: "kept" },
+    provisioner: "local.amarre.dev",
+    volumeBindingMode: "WaitForFirstConsumer",
+    reclaimPolicy: "Retain",
+    mountOptions: ["noatime"],
+  });
+});
+afterAll(() => cluster?.stop());
+
+/** A Node that the scheduler passes over, and its plugin. */
+async function addNode(name = `node-${++serial}`) {
+  await client.create(Node, { metadata: { name, labels: { "kubernetes.io/hostname": `host-${serial}` } } });
+  const disks = await cluster.openDisks(`disks-${serial}`);
+  const stopPlugin = cluster.startPlugin(name, disks);
+  onTestFinished(stopPlugin);
+  return { name, hostname: `host-${serial}`, disks, stopPlugin };
+}
+
+/** Makes a claim, with the scheduler's choice of node when one is given. */
+async function addClaim(node: string | undefined, spec: PersistentVolumeClaimSpec = {}) {
+  const key = { name: `claim-${++serial}` };
+  await client.create(PersistentVolumeClaim, {
+    metadata: { ...key, annotations: node ? { [selectedNodeAnnotation]: node } : {} },
+    spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Mi" } }, ...spec },
+  });
+  const records = async () => (await client.list(LocalVolume)).filter(({ spec }) => spec.claim.name === key.name);
+  return {
+    ...key,
+    records,
+    delete: () => client.delete(PersistentVolumeClaim, key),
+    bound: () =>
+      eventually(`${key.name} to bind`, async () => {
+        const { status, spec } = (await client.get(PersistentVolumeClaim, key)) ?? {};
+        const [record] = await records();
+        return status?.phase === "Bound" && record?.spec.stage === "Offered" && { name: spec?.volumeName ?? "" };
+      }),
+    warned: (text: string) =>
+      eventually(`an Event about ${text}`, async () => {
+        const events = await client.list(Event, { fieldSelector: `involvedObject.name=${key.name},type=Warning` });
+        return events.some(({ reason, message }) => reason === "ProvisioningFailed" && message?.includes(text));
+      }),
+    selectedNode: async () =>
+      (await client.get(PersistentVolumeClaim, key))?.metadata.annotations?.[selectedNodeAnnotation],
+    leavesNothing: (disks?: DiskStore) =>
+      eventually(`nothing to be left of ${key.name}`, async () => {
+        expect(await records()).toEqual([]);
+        expect((await client.list(PersistentVolume)).map(({ spec }) => spec?.claimRef?.name)).not.toContain(key.name);
+        expect((await disks?.ids()) ?? []).toEqual([]);
+        return true;
+      }),
+  };
+}
+
+const reaches = (volume: { name: string }, phase: string) =>
+  eventually(`the volume to be ${phase}`, async () => (await client.get(PersistentVolume, volume))?.status?.phase === phase);
+
+describe("with the operator running", () => {
+  beforeAll(() => cluster.startOperator());
+
+  /** Lets the operator see everything that came before, for the tests of what it must not do. */
+  async function aVolumeComesAndGoes(): Promise<void> {
+    const claim = await addClaim((await addNode()).name);
+    await claim.bound();
+    await claim.delete();
+    await claim.leavesNothing();
+  }
+
+  test("a claim of no class gets a volume on its node, which goes when the claim does", async () => {
+    const [other, node] = [await addNode(), await addNode(`${"long-name.".repeat(20)}example`)];
+    const claim = await addClaim(node.name);
+    const volume = await claim.bound();
+    expect((await client.get(PersistentVolume, volume))?.spec).toMatchObject({
+      storageClassName: "amarre-local",
+      capacity: { storage: "300Mi" },
+      csi: { driver: "local.amarre.dev", volumeHandle: volume.name },
+      nodeAffinity: {
+        required: {
+          nodeSelectorTerms: [{ matchExpressions: [{ key: "kubernetes.io/hostname", values: [node.hostname] }] }],
+        },
+      },
+    });
+    expect([await node.disks.ids(), await other.disks.ids()]).toEqual([[volume.name], []]);
+    await claim.delete();
+    await claim.leavesNothing(node.disks);
+  });
+
+  test("a retained volume outlives its claim, serves another, and is erased once its policy is Delete", async () => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name, { storageClassName: "kept" });
+    const volume = await claim.bound();
+    await claim.delete();
+    await reaches(volume, "Released");
+    await client.patch(PersistentVolume, volume, { spec: { claimRef: null } });
+    await reaches(volume, "Available");
+    const next = await addClaim(undefined, { storageClassName: "kept", volumeName: volume.name });
+    await reaches(volume, "Bound");
+    await client.patch(PersistentVolume, volume, { spec: { persistentVolumeReclaimPolicy: "Delete" } });
+    await aVolumeComesAndGoes();
+    expect(await disks.ids()).toEqual([volume.name]);
+    await next.delete();
+    await claim.leavesNothing(disks);
+  });
+
+  test("retained data outlives its PersistentVolume, until its LocalVolume is set to Erasing", async () => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name, { storageClassName: "kept" });
+    const volume = await claim.bound();
+    await claim.delete();
+    await client.delete(PersistentVolume, volume);
+    await eventually("the PersistentVolume to go", async () => !(await client.get(PersistentVolume, volume)));
+    await aVolumeComesAndGoes();
+    expect(await disks.ids()).toEqual([volume.name]);
+    await client.patch(LocalVolume, volume, { spec: { stage: "Erasing" } });
+    await claim.leavesNothing(disks);
+  });
+
+  test("a bound volume survives the deletion of its PersistentVolume, its LocalVolume and its Node", async () => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name);
+    const volume = await claim.bound();
+    for (const kind of [PersistentVolume, LocalVolume]) await client.delete(kind, volume);
+    await client.delete(Node, { name });
+    await aVolumeComesAndGoes();
+    expect(await claim.bound()).toEqual(volume);
+    expect(await disks.ids()).toEqual([volume.name]);
+    await claim.delete();
+    await claim.leavesNothing(disks);
+  });
+
+  test("a released volume does not wait for ever for a node that is gone", async () => {
+    const { name, disks, stopPlugin } = await addNode();
+    const claim = await addClaim(name);
+    const volume = await claim.bound();
+    await stopPlugin();
+    await claim.delete();
+    await eventually("the erasure to be asked for", async () => (await claim.records())[0]?.spec.stage === "Erasing");
+    await expect(client.patch(LocalVolume, volume, { spec: { stage: "Offered" } })).rejects.toThrow("leave Erasing");
+    await client.patch(LocalVolume, volume, { spec: { erasingSince: "2020-01-01T00:00:00Z" } });
+    await client.delete(Node, { name });
+    await claim.leavesNothing();
+    await disks.erase(volume.name);
+  });
+
+  test("a volume whose file is lost is reported, and not made again empty", async () => {
+    const { name, disks, stopPlugin } = await addNode();
+    const claim = await addClaim(name);
+    const volume = await claim.bound();
+    await stopPlugin();
+    await disks.erase(volume.name);
+    onTestFinished(cluster.startPlugin(name, disks));
+    await eventually("the loss", async () => (await claim.records())[0]?.status?.conditions?.[0]?.reason === "Missing");
+    expect(await disks.ids()).toEqual([]);
+  });
+
+  test("a node without room hands the claim back", async () => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name, { resources: { requests: { storage: "1Pi" } } });
+    await claim.warned("has room for");
+    await claim.leavesNothing(disks);
+    expect(await claim.selectedNode()).toBeUndefined();
+  });
+
+  test("a claim whose node goes before it answers is served by the next node at once", async () => {
+    const [first, second] = [await addNode(), await addNode()];
+    await first.stopPlugin();
+    const claim = await addClaim(first.name);
+    await eventually("the request", async () => (await claim.records()).length === 1);
+    await client.delete(Node, first);
+    await claim.warned(`node ${first.name} is gone`);
+    const annotations = { [selectedNodeAnnotation]: second.name };
+    await client.patch(PersistentVolumeClaim, claim, { metadata: { annotations } });
+    await eventually("the claim to bind", async () => (await client.get(PersistentVolumeClaim, claim))?.spec?.volumeName);
+    await second.disks.erase((await second.disks.ids())[0] ?? "");
+  });
+
+  test("a claim that cannot be served is told the field, and one of another driver is left alone", async () => {
+    const { name } = await addNode();
+    await client.create(StorageClass, { metadata: { name: "theirs" }, provisioner: "disk.example.com" });
+    const foreign = await addClaim(name, { storageClassName: "theirs" });
+    const block = await addClaim(name, { volumeMode: "Block" });
+    await block.warned("spec.volumeMode");
+    await aVolumeComesAndGoes();
+    expect([...(await foreign.records()), ...(await block.records())]).toEqual([]);
+    expect(await foreign.selectedNode()).toBe(name);
+  });
+
+  test("a plugin can neither order an erasure nor touch a PersistentVolume", async () => {
+    const key = { name: "any" };
+    const forbidden = { code: 403 };
+    const { asPlugin } = cluster;
+    await expect(asPlugin.patch(LocalVolume, key, { spec: { stage: "Erasing" } })).rejects.toMatchObject(forbidden);
+    await expect(asPlugin.delete(LocalVolume, key)).rejects.toMatchObject(forbidden);
+    await expect(asPlugin.delete(PersistentVolume, key)).rejects.toMatchObject(forbidden);
+  });
+
+  test("under the real scheduler, a pod on a simulated node gets a simulated volume", async () => {
+    onTestFinished(background((signal) => simulatedVolumes(client, signal, log)));
+    onTestFinished(background((signal) => simulatedMachines(client, signal).start(machine("simulated"))));
+    const claim = await addClaim(undefined, { resources: { requests: { storage: "500Ti" } } });
+    const volumes = [{ name: "data", persistentVolumeClaim: { claimName: claim.name } }];
+    await client.create(Pod, { metadata: { name: "app" }, spec: podSpec({ volumes }) });
+    await eventually("the pod to run", async () => isReady(await client.get(Pod, { name: "app" })));
+    expect(await claim.records()).toMatchObject([{ spec: { nodeName: "simulated" } }]);
+    await client.delete(Pod, { name: "app" });
+    await claim.delete();
+    await claim.leavesNothing();
+  });
+});
+
+describe("with an operator that dies at every write", () => {
+  const keepRestarting = () =>
+    background(async (signal) => {
+      while (!signal.aborted) await cluster.runUntilFirstWrite(signal);
+    });
+
+  test("a claim binds, and is reclaimed", async () => {
+    const { name, disks } = await addNode();
+    onTestFinished(keepRestarting());
+    const claim = await addClaim(name);
+    const volume = await claim.bound();
+    expect(await disks.ids()).toEqual([volume.name]);
+    await claim.delete();
+    await claim.leavesNothing(disks);
+  });
+
+  test.each([
+    ["Requested", false],
+    ["Offering", false],
+    ["Offering", true],
+    ["Offered", true],
+  ])("a claim deleted while %s (PersistentVolume made: %s) leaks nothing", async (stage, offered) => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name);
+    const progress = async () => {
+      const [record] = await claim.records();
+      return `${record?.spec.stage} ${Boolean(record && (await client.get(PersistentVolume, record.metadata)))}`;
+    };
+    const patience = AbortSignal.timeout(60_000);
+    while ((await progress()) !== `${stage} ${offered}`) {
+      patience.throwIfAborted();
+      await cluster.runUntilFirstWrite(patience);
+    }
+    await claim.delete();
+    await eventually("the claim to go", async () => !(await client.get(PersistentVolumeClaim, claim)));
+    onTestFinished(keepRestarting());
+    await claim.leavesNothing(disks);
+  });
+});
