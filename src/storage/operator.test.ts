@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { LocalVolume } from "../kinds/local-volume.ts";
-import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
 import type { PersistentVolumeClaimSpec } from "../kube/generated/core.ts";
+import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
 import { StorageClass } from "../kube/generated/storage.ts";
 import { isReady, machine, podSpec } from "../lab/simulated/machines.fixture.ts";
 import { simulatedMachines } from "../lab/simulated/machines.ts";
@@ -74,7 +74,10 @@ async function addClaim(node: string | undefined, spec: PersistentVolumeClaimSpe
 }
 
 const reaches = (volume: { name: string }, phase: string) =>
-  eventually(`the volume to be ${phase}`, async () => (await client.get(PersistentVolume, volume))?.status?.phase === phase);
+  eventually(
+    `the volume to be ${phase}`,
+    async () => (await client.get(PersistentVolume, volume))?.status?.phase === phase,
+  );
 
 describe("with the operator running", () => {
   beforeAll(() => cluster.startOperator());
@@ -191,7 +194,10 @@ describe("with the operator running", () => {
     await claim.warned(`node ${first.name} is gone`);
     const annotations = { [selectedNodeAnnotation]: second.name };
     await client.patch(PersistentVolumeClaim, claim, { metadata: { annotations } });
-    await eventually("the claim to bind", async () => (await client.get(PersistentVolumeClaim, claim))?.spec?.volumeName);
+    await eventually(
+      "the claim to bind",
+      async () => (await client.get(PersistentVolumeClaim, claim))?.spec?.volumeName,
+    );
     await second.disks.erase((await second.disks.ids())[0] ?? "");
   });
 

@@ -52,7 +52,7 @@ test("a volume keeps its data and its size through restarts, and goes with its c
   await apply(claim);
   const node = await start("writer");
   const name = (await client.get(PersistentVolumeClaim, { namespace, name: "data" }))?.spec?.volumeName ?? "";
-  const folder = join(lab.home.root, "cluster/nodes", node, "disk/var/lib/amarre/volumes", name);
+  const folder = join(lab.home.nodes, node, "disk/var/lib/amarre/volumes", name);
   expect(existsSync(folder)).toBe(true);
   expect(loopsOf(name)).toHaveLength(1);
   expect(await sh("writer", "echo first > /data/rows && stat -c %g /data/rows")).toMatch(/^2000\s*$/);
