@@ -30,12 +30,13 @@ beforeAll(async () => {
 afterAll(() => cluster?.stop());
 
 /** A Node that the scheduler passes over, and its plugin. */
-async function addNode(name = `node-${++serial}`) {
-  await client.create(Node, { metadata: { name, labels: { "kubernetes.io/hostname": `host-${serial}` } } });
-  const disks = await cluster.openDisks(`disks-${serial}`);
+async function addNode(prefix = "node") {
+  const [name, hostname] = [`${prefix}-${++serial}`, `host-${serial}`];
+  await client.create(Node, { metadata: { name, labels: { "kubernetes.io/hostname": hostname } } });
+  const disks = await cluster.openDisks(hostname);
   const stopPlugin = cluster.startPlugin(name, disks);
   onTestFinished(stopPlugin);
-  return { name, hostname: `host-${serial}`, disks, stopPlugin };
+  return { name, hostname, disks, stopPlugin };
 }
 
 /** Makes a claim, with the scheduler's choice of node when one is given. */
