@@ -112,6 +112,9 @@ export class Inventory {
       this.warnings.add("documents that are no objects", () => `${place()}: passed over: not a Kubernetes object`);
       return undefined;
     }
+    if (!/^[\w-]+$/.test(kind)) {
+      throw new Error(`${place(["kind"])}: kind: expected ASCII letters and digits; found ${JSON.stringify(kind)}`);
+    }
     this.#documents++;
     const planned = plannedByName.get(kind);
     if (planned?.kind.apiVersion === apiVersion) return planned;
