@@ -4,6 +4,7 @@ import { Event, Node, Pod } from "../../src/kube/generated/core.ts";
 import { watch } from "../../src/kube/watch.ts";
 import { isReady, machine, podSpec } from "../../src/lab/simulated/machines.fixture.ts";
 import { simulatedGraceSeconds, simulatedMachines } from "../../src/lab/simulated/machines.ts";
+import { createLogger } from "../../src/sdk/log.ts";
 import { startTestPlane } from "../../src/testing/control-plane.ts";
 import { eventually } from "../../src/testing/eventually.ts";
 
@@ -28,8 +29,9 @@ test("1,000 simulated nodes run 20,000 scheduled pods, and none is ever taken fo
     running.abort();
     await stop();
   });
-  const onError = vi.fn();
-  const machines = simulatedMachines(client, signal, { onError });
+  const log = createLogger("simulated-nodes");
+  const warn = vi.spyOn(log, "warn");
+  const machines = simulatedMachines(client, signal, { log });
   const began = Date.now();
   const report = (what: string) => console.log(`${what} after ${Math.round((Date.now() - began) / 1000)} s`);
 
@@ -66,5 +68,5 @@ test("1,000 simulated nodes run 20,000 scheduled pods, and none is ever taken fo
   );
   expect((await client.list(Node)).filter(isReady)).toHaveLength(nodeCount);
   expect(await client.list(Event, { fieldSelector: "reason=NodeNotReady" })).toEqual([]);
-  expect(onError.mock.calls).toEqual([]);
+  expect(warn.mock.calls).toEqual([]);
 });

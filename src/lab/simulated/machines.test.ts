@@ -62,6 +62,20 @@ test("a machine that the API server refuses fails to start, naming the field", a
   await expect(machines.start(machine("bad", { labels: { "no spaces": "" } }))).rejects.toThrow("metadata.labels");
 });
 
+test("of pods bound past the scheduler, the one that does not fit is rejected until room is made", async () => {
+  await machines.start(machine("tight", { taints: [{ key: "closed", effect: "NoSchedule" }] }));
+  const spec = podSpec({ nodeName: "tight" }, { cpu: "1500m" });
+  await Promise.all(["a", "b", "c"].map((name) => client.create(Pod, { metadata: { name }, spec })));
+  const pods = await Promise.all(
+    ["a", "b", "c"].map((name) => podWhen(name, "decided", ({ status }) => status?.phase !== "Pending")),
+  );
+  expect(pods.map(({ status }) => status?.reason ?? status?.phase).sort()).toEqual(["OutOfcpu", "Running", "Running"]);
+  const { metadata } = pods.filter(isReady)[0];
+  await client.delete(Pod, metadata);
+  await eventually("the pod to go", async () => !(await client.get(Pod, metadata)));
+  await runPod("d", spec);
+});
+
 test("init containers are done, sidecars run, and a Service finds the pod", async () => {
   const initContainers = [
     { name: "setup", image: "app:1" },
@@ -146,7 +160,7 @@ test("after a restart, pods keep their addresses and new ones get others", async
   await runPod("newer", { nodeName: "newer" });
   expect((await client.get(Pod, { name: "older" }))?.status?.podIP).toBe(status?.podIP);
   const addresses = [
-    ...(await client.list(Pod)).filter(({ spec }) => !spec?.hostNetwork).map((pod) => pod.status?.podIP),
+    ...(await client.list(Pod)).filter(({ spec }) => !spec?.hostNetwork).flatMap((pod) => pod.status?.podIP ?? []),
     ...(await client.list(Node)).map((node) => node.status?.addresses?.[0]?.address),
   ];
   expect([...new Set(addresses)]).toEqual(addresses);

@@ -4,7 +4,7 @@
  */
 import { setMaxListeners } from "node:events";
 import type { Client } from "../../kube/client.ts";
-import { messageOf } from "../../kube/errors.ts";
+import { createLogger, type Logger } from "../../sdk/log.ts";
 import type { Machines } from "../machines.ts";
 import { simulateNodes } from "./nodes.ts";
 import { simulatePods } from "./pods.ts";
@@ -14,29 +14,19 @@ export const simulatedGraceSeconds = 120;
 
 export interface SimulationOptions {
   readonly heartbeatMs?: number;
-  /** Told of failed calls, which are tried again. By default they go to stderr, one a second at most. */
-  readonly onError?: (error: unknown) => void;
+  readonly log?: Logger;
 }
 
 export function simulatedMachines(client: Client, signal: AbortSignal, options: SimulationOptions = {}): Machines {
-  const { heartbeatMs = (simulatedGraceSeconds / 4) * 1000, onError = sparingLog() } = options;
+  const { heartbeatMs = (simulatedGraceSeconds / 4) * 1000, log = createLogger("simulated-nodes") } = options;
   // Every call in flight listens to it.
   setMaxListeners(0, signal);
-  const simulation = { client, signal, onError };
+  const simulation = { client, signal, log };
   const wakePodsOf = simulatePods(simulation, (name) => nodes.live(name));
   const nodes = simulateNodes(simulation, heartbeatMs, wakePodsOf);
   return {
     host: { simulated: true },
     start: nodes.switchOn,
     remove: async (name) => nodes.switchOff(name),
-  };
-}
-
-function sparingLog(): (error: unknown) => void {
-  let quietUntil = 0;
-  return (error) => {
-    if (performance.now() < quietUntil) return;
-    quietUntil = performance.now() + 1000;
-    console.error(`simulated nodes: ${messageOf(error)}`);
   };
 }

@@ -1,12 +1,10 @@
 import { isApiError } from "../../kube/errors.ts";
 import { Lease } from "../../kube/generated/coordination.ts";
 import { Node } from "../../kube/generated/core.ts";
-import type { Stored } from "../../kube/kind.ts";
 import type { Machine } from "../../providers/local/machine-api.ts";
 import { AddressPool } from "./addresses.ts";
-import { Backlog } from "./backlog.ts";
 import { addressOfNode, healthyConditions, nodeOf } from "./node-object.ts";
-import { follow, type Simulation } from "./simulation.ts";
+import { follow, type Simulation, workAfter } from "./simulation.ts";
 
 export interface SimulatedNodes {
   switchOn(machine: Machine): Promise<void>;
@@ -26,13 +24,12 @@ export function simulateNodes(
 ): SimulatedNodes {
   const { client, signal } = simulation;
   const on = new Set<string>();
-  const nodes = new Map<string, Stored<Node>>();
   const addresses = new AddressPool(240);
   const live = (name: string) => (on.has(name) ? nodes.get(name) : undefined);
 
-  async function beat(name: string): Promise<number | undefined> {
+  async function beat(name: string): Promise<void> {
     const node = live(name);
-    if (!node) return undefined;
+    if (!node) return;
     const { uid, resourceVersion } = node.metadata;
     const now = new Date();
     const ownerReferences = [{ apiVersion: "v1", kind: "Node", name, uid }];
@@ -46,36 +43,29 @@ export function simulateNodes(
       await client.patch(Node, { name }, patch, { subresource: "status", signal });
     }
     // Uneven, so that machines launched together drift apart.
-    return heartbeatMs * (0.75 + Math.random() / 4);
+    heartbeats.add(name, heartbeatMs * (0.75 + Math.random() / 4));
   }
 
-  const heartbeats = new Backlog({ ...simulation, workers: 4, work: beat });
   function wake(name: string): void {
     heartbeats.add(name);
     onLive(name);
   }
 
-  const { listed } = follow(simulation, Node, {
-    changed(node) {
-      const { name } = node.metadata;
-      const isNew = !nodes.has(name);
-      nodes.set(name, node);
-      const address = addressOfNode(node);
-      if (address) addresses.record(name, address);
-      if (isNew || !isReady(node)) wake(name);
-    },
-    deleted({ metadata: { name } }) {
-      nodes.delete(name);
-      addresses.release(name);
-    },
+  const nodes = follow(simulation, Node, (before, node) => {
+    if (before && !node) addresses.release(before.metadata.name);
+    if (!node) return;
+    const address = addressOfNode(node);
+    if (address) addresses.record(node.metadata.name, address);
+    if (node.metadata.uid !== before?.metadata.uid || !isReady(node)) wake(node.metadata.name);
   });
+  const heartbeats = workAfter(simulation, nodes.listed, 4, beat);
 
   return {
     live,
     async switchOn(machine) {
       const { name } = machine;
-      await listed;
-      if (!nodes.has(name)) {
+      await nodes.listed;
+      if (!nodes.get(name)) {
         await client.create(Node, nodeOf(machine, addresses.addressOf(name), new Date()), { signal }).catch((error) => {
           if (!isApiError(error, 409)) throw error;
         });

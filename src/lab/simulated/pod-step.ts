@@ -1,5 +1,6 @@
 /** What a kubelet would do next with a pod whose containers all start at once and never fail. */
-import type { Container, ContainerState, ContainerStatus, Pod, PodStatus } from "../../kube/generated/core.ts";
+import { amountsOf, podRequests } from "../../inventory/snapshot-requests.ts";
+import type { Container, ContainerState, ContainerStatus, Node, Pod, PodStatus } from "../../kube/generated/core.ts";
 
 /** How long the pod of a Job runs. */
 export const jobRunMs = 2_000;
@@ -14,7 +15,7 @@ type Phase = "Running" | "Succeeded" | "Failed";
 
 export function nextPodStep(pod: Pod, nowMs: number): PodStep {
   const { metadata, spec, status } = pod;
-  const ended = status?.phase === "Succeeded" || status?.phase === "Failed";
+  const ended = hasEnded(pod);
   const ofJob = metadata.ownerReferences?.some(({ kind, controller }) => controller && kind === "Job");
   if (metadata.deletionTimestamp) {
     // Only a finalizer's holder would see the last phase. A Job counts on it.
@@ -32,6 +33,23 @@ export function nextPodStep(pod: Pod, nowMs: number): PodStep {
   if (!ofJob) return { action: "none" };
   const forMs = Date.parse(status.startTime ?? "") + jobRunMs - nowMs;
   return forMs > 0 ? { action: "wait", forMs } : { action: "report", phase: "Succeeded" };
+}
+
+export function hasEnded({ status }: Pod): boolean {
+  return status?.phase === "Succeeded" || status?.phase === "Failed";
+}
+
+/** The status of a pod that does not fit beside its neighbours. It happens when a pod is bound past the scheduler. */
+export function rejection(pod: Pod, node: Node, neighbours: readonly Pod[]): PodStatus | undefined {
+  const requestsOf = ({ spec }: Pod) => (spec ? podRequests(spec, []) : {});
+  const [allocatable, held] = [amountsOf(node.status?.allocatable), neighbours.map(requestsOf)];
+  for (const [name, wanted] of Object.entries(requestsOf(pod))) {
+    const free = held.reduce((left, requests) => left - (requests[name] ?? 0), allocatable[name] ?? Infinity);
+    if (wanted === 0 || wanted <= free) continue;
+    const message = `the pod requests ${wanted} of ${name}, and node ${node.metadata.name} has ${free} left`;
+    return { phase: "Failed", reason: `OutOf${name}`, message };
+  }
+  return undefined;
 }
 
 export interface Placement {

@@ -1,68 +1,58 @@
-import { isApiError } from "../../kube/errors.ts";
-import { type Node, Pod } from "../../kube/generated/core.ts";
-import type { Stored } from "../../kube/kind.ts";
+import { type Node, Pod, type PodStatus } from "../../kube/generated/core.ts";
+import { keyOf, type Stored } from "../../kube/kind.ts";
 import { AddressPool } from "./addresses.ts";
-import { Backlog } from "./backlog.ts";
 import { addressOfNode } from "./node-object.ts";
-import { nextPodStep, podStatus } from "./pod-step.ts";
-import { follow, type Simulation } from "./simulation.ts";
+import { hasEnded, nextPodStep, podStatus, rejection } from "./pod-step.ts";
+import { follow, type Simulation, workAfter } from "./simulation.ts";
 
 /** Plays the kubelet for the pods of every live Node, from one watch. Returns the way to say that a Node came alive. */
 export function simulatePods(simulation: Simulation, live: (name: string) => Node | undefined): (name: string) => void {
   const { client, signal } = simulation;
-  const byNode = new Map<string, Set<string>>();
   const addresses = new AddressPool(241);
-  const nodeNameOf = (pod: Pod): string => pod.spec?.nodeName ?? "";
+  /** The UIDs of the pods that were given room, whether or not their status says so yet. */
+  const admitted = new Set<string>();
+  const podsOn = (name: string) => pods.list({ fields: { "spec.nodeName": name } });
 
-  async function advance(pod: Stored<Pod>, node: Node): Promise<number | undefined> {
-    const { uid, resourceVersion } = pod.metadata;
-    const step = nextPodStep(pod, Date.now());
-    if (step.action === "wait") return step.forMs;
-    if (step.action === "delete") await client.delete(Pod, pod.metadata, { uid, gracePeriodSeconds: 0, signal });
-    if (step.action === "report") {
-      const hostIp = addressOfNode(node) ?? "";
-      const podIp = pod.spec?.hostNetwork ? hostIp : addresses.addressOf(uid);
-      const status = podStatus(pod, step.phase, { hostIp, podIp }, Date.now());
-      const patch = { metadata: { resourceVersion }, status };
-      await client.patch(Pod, pod.metadata, patch, { subresource: "status", signal });
-    }
-    return undefined;
+  function admit(pod: Stored<Pod>, node: Node): PodStatus | undefined {
+    if (admitted.has(pod.metadata.uid)) return undefined;
+    const neighbours = podsOn(node.metadata.name).filter(
+      (other) => admitted.has(other.metadata.uid) && !hasEnded(other),
+    );
+    const refused = rejection(pod, node, neighbours);
+    if (!refused) admitted.add(pod.metadata.uid);
+    return refused;
   }
 
-  const backlog = new Backlog({
-    ...simulation,
-    workers: 16,
-    async work(uid) {
-      // Every address in use must be known before one is given out.
-      await listed;
-      const pod = objects.get(uid);
-      const node = pod && live(nodeNameOf(pod));
-      if (!pod || !node) return undefined;
-      return advance(pod, node).catch((error: unknown) => {
-        // The pod has changed since, and the watch brings it back.
-        if (isApiError(error, 404, 409)) return undefined;
-        throw error;
-      });
-    },
-  });
+  async function advance(key: string): Promise<void> {
+    const pod = pods.get(key);
+    const node = live(pod?.spec?.nodeName ?? "");
+    if (!pod || !node) return;
+    const { uid, resourceVersion } = pod.metadata;
+    const step = nextPodStep(pod, Date.now());
+    if (step.action === "wait") queue.add(key, step.forMs);
+    if (step.action === "delete") await client.delete(Pod, pod.metadata, { uid, gracePeriodSeconds: 0, signal });
+    if (step.action !== "report") return;
+    const hostIp = addressOfNode(node) ?? "";
+    const podIp = pod.spec?.hostNetwork ? hostIp : addresses.addressOf(uid);
+    const status = admit(pod, node) ?? podStatus(pod, step.phase, { hostIp, podIp }, Date.now());
+    const patch = { metadata: { resourceVersion }, status };
+    pods.saw(await client.patch(Pod, pod.metadata, patch, { subresource: "status", signal }));
+  }
 
-  const { objects, listed } = follow(simulation, Pod, {
-    fieldSelector: "spec.nodeName!=",
-    changed(pod) {
-      const { uid } = pod.metadata;
-      byNode.set(nodeNameOf(pod), (byNode.get(nodeNameOf(pod)) ?? new Set<string>()).add(uid));
-      if (pod.status?.podIP && !pod.spec?.hostNetwork) addresses.record(uid, pod.status.podIP);
-      backlog.add(uid);
-    },
-    deleted(pod) {
-      const neighbours = byNode.get(nodeNameOf(pod));
-      neighbours?.delete(pod.metadata.uid);
-      if (neighbours?.size === 0) byNode.delete(nodeNameOf(pod));
-      addresses.release(pod.metadata.uid);
-    },
+  const pods = follow(simulation, Pod, (before, pod) => {
+    if (before && before.metadata.uid !== pod?.metadata.uid) {
+      addresses.release(before.metadata.uid);
+      admitted.delete(before.metadata.uid);
+    }
+    if (!pod?.spec?.nodeName) return;
+    if (pod.status?.startTime) admitted.add(pod.metadata.uid);
+    if (pod.status?.podIP && !pod.spec.hostNetwork) addresses.record(pod.metadata.uid, pod.status.podIP);
+    queue.add(keyOf(pod.metadata));
   });
+  // After a restart, the addresses and the room in use must be known before any is given out.
+  const queue = workAfter(simulation, pods.listed, 16, advance);
 
   return (name) => {
-    for (const uid of byNode.get(name) ?? []) backlog.add(uid);
+    for (const { metadata } of podsOn(name)) queue.add(keyOf(metadata));
   };
 }

@@ -1,45 +1,52 @@
 import type { Client } from "../../kube/client.ts";
-import type { Kind, ObjectOf, Stored } from "../../kube/kind.ts";
-import { watch } from "../../kube/watch.ts";
+import { isApiError, messageOf } from "../../kube/errors.ts";
+import { isKind, type Kind, type ObjectOf, type Stored } from "../../kube/kind.ts";
+import type { Query } from "../../sdk/context.ts";
+import { Informer } from "../../sdk/informer.ts";
+import type { Logger } from "../../sdk/log.ts";
+import { Queue } from "../../sdk/queue.ts";
 
 export interface Simulation {
   readonly client: Client;
   readonly signal: AbortSignal;
-  readonly onError: (error: unknown) => void;
+  readonly log: Logger;
 }
 
-interface Follower<T> {
-  readonly fieldSelector?: string;
-  changed(object: T): void;
-  deleted(object: T): void;
-}
-
-/** Keeps a kind's objects by UID, and tells of each change. `listed` resolves after the first of them were told. */
+/** A kind's objects, kept current by one watch until the simulation ends. */
 export function follow<K extends Kind>(
-  { client, signal, onError }: Simulation,
+  { client, signal, log }: Simulation,
   kind: K,
-  { fieldSelector, changed, deleted }: Follower<Stored<ObjectOf<K>>>,
-): { readonly objects: ReadonlyMap<string, Stored<ObjectOf<K>>>; readonly listed: Promise<void> } {
-  const objects = new Map<string, Stored<ObjectOf<K>>>();
-  function put(object: Stored<ObjectOf<K>>): void {
-    objects.set(object.metadata.uid, object);
-    changed(object);
-  }
-  function drop(object: Stored<ObjectOf<K>>): void {
-    objects.delete(object.metadata.uid);
-    deleted(object);
-  }
-  async function run(onListed: () => void): Promise<void> {
-    for await (const event of watch(client, kind, { fieldSelector, signal })) {
-      if (event.type === "failed") onError(event.error);
-      if (event.type === "changed") put(event.object);
-      if (event.type === "deleted") drop(event.object);
-      if (event.type !== "listed") continue;
-      const present = new Set(event.objects.map(({ metadata }) => metadata.uid));
-      for (const [uid, object] of objects) if (!present.has(uid)) drop(object);
-      for (const object of event.objects) put(object);
-      onListed();
+  onChange: (before: Stored<ObjectOf<K>> | undefined, after: Stored<ObjectOf<K>> | undefined) => void,
+) {
+  const informer = new Informer(kind);
+  const ofKind = (object: Stored | undefined): object is Stored<ObjectOf<K>> => !!object && isKind(object, kind);
+  const typed = (object: Stored | undefined) => (ofKind(object) ? object : undefined);
+  informer.store.listen((before, after) => onChange(typed(before), typed(after)));
+  return {
+    listed: Promise.race([informer.synced, informer.run(client, signal, log)]),
+    get: (key: string) => typed(informer.store.get(key)),
+    list: (query: Query) => informer.store.list(query).filter(ofKind),
+    saw: (object: Stored) => informer.saw(object),
+  };
+}
+
+/** A queue that opens once `listed` resolves, and closes when the simulation ends. */
+export function workAfter(
+  { signal, log }: Simulation,
+  listed: Promise<void>,
+  workers: number,
+  work: (key: string) => Promise<void>,
+): Queue {
+  const queue = new Queue(async (key) => {
+    if (signal.aborted) return;
+    try {
+      await work(key);
+    } catch (error) {
+      // A conflict only means that the object changed meanwhile.
+      if (!signal.aborted && !isApiError(error, 404, 409)) log.warn({ key, error: messageOf(error) }, "will retry");
+      throw error;
     }
-  }
-  return { objects, listed: new Promise((resolve) => void run(resolve).catch(onError).finally(resolve)) };
+  }, workers);
+  void listed.then(() => queue.start());
+  return queue;
 }
