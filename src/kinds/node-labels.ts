@@ -24,3 +24,8 @@ export const disruptedTaint: Taint = { key: "karpenter.sh/disrupted", effect: "N
 export const reservedTaint: Taint = { key: "amarre.dev/reserved", effect: "NoSchedule" };
 /** Keeps users' pods off the embedded cluster's system node. */
 export const systemTaint: Taint = { key: "CriticalAddonsOnly", value: "true", effect: "NoSchedule" };
+
+/** Marks a cordon as ours: it keeps the scheduler off a new node, DaemonSets aside, until its planned pods are bound. */
+export const reservedAnnotation = "amarre.dev/reserved";
+/** On a NodePool, `"off"` leaves the placing of pods on its new nodes wholly to the scheduler. */
+export const steeringAnnotation = "amarre.dev/steering";
