@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { LocalVolume } from "../kinds/local-volume.ts";
 import type { PersistentVolumeClaimSpec } from "../kube/generated/core.ts";
 import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
@@ -6,9 +6,10 @@ import { StorageClass } from "../kube/generated/storage.ts";
 import { isReady, machine, podSpec } from "../lab/simulated/machines.fixture.ts";
 import { simulatedMachines } from "../lab/simulated/machines.ts";
 import { simulatedVolumes } from "../lab/simulated/volumes.ts";
-import type { Client } from "../sdk/index.ts";
+import { type Client, type Logger, run } from "../sdk/index.ts";
 import { eventually } from "../testing/eventually.ts";
 import type { DiskStore } from "./disk/store.ts";
+import { nodeOperator } from "./node-operator.ts";
 import { background, log, startStorageCluster } from "./operator.fixture.ts";
 import { selectedNodeAnnotation } from "./provision/request.ts";
 
@@ -176,6 +177,20 @@ describe("with the operator running", () => {
     onTestFinished(cluster.startPlugin(name, disks));
     await eventually("the loss", async () => (await claim.records())[0]?.status?.conditions?.[0]?.reason === "Missing");
     expect(await disks.ids()).toEqual([]);
+  });
+
+  test("a plugin names the volumes on its disk that the cluster does not know", async () => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name);
+    const known = await claim.bound();
+    const warn = vi.fn();
+    const listening: Logger = { debug: vi.fn(), info: vi.fn(), error: vi.fn(), warn, child: () => listening };
+    const plugin = nodeOperator(name, disks, [known.name, "pvc-stray"]);
+    onTestFinished(background((signal) => run(plugin, { client: cluster.asPlugin, signal, log: listening })));
+    await eventually("a warning", () => warn.mock.calls.length > 0);
+    expect(warn.mock.calls.map(([fields]) => fields)).toEqual([{ volume: "pvc-stray" }]);
+    await claim.delete();
+    await claim.leavesNothing(disks);
   });
 
   test("a node without room hands the claim back", async () => {

@@ -48,10 +48,13 @@ function newVolume(mountFlags: string[] = []) {
       await volume.stage();
       await volume.publish();
     },
-    async discard() {
+    async unmount() {
       await volume.unpublish();
       await volume.unstage();
       await eventually("the loop device to clear", async () => (await node.loopsOf(id)).length === 0);
+    },
+    async discard() {
+      await volume.unmount();
       await volume.erase();
     },
   };
@@ -110,8 +113,7 @@ describe("a volume", () => {
     const volume = newVolume();
     await volume.mount();
     await writeFile(volume.file(), "kept");
-    await volume.unpublish();
-    await volume.unstage();
+    await volume.unmount();
     expect(existsSync(volume.target)).toBe(false);
     await volume.mount();
     expect(await readFile(volume.file(), "utf8")).toBe("kept");
@@ -190,6 +192,31 @@ describe("a volume", () => {
     await volume.create();
     await expect(volume.stage()).rejects.toMatchObject(refusal(status.INTERNAL, "mount failed"));
     expect(await node.run("head", "-c4", node.diskOf(volume.id))).toBe("junk");
+    await volume.discard();
+  });
+
+  test("opens with stock tools, as the manual says", async () => {
+    const volume = newVolume();
+    await volume.mount();
+    await writeFile(volume.file(), "kept");
+    await volume.unmount();
+    const owners = await node.run("grep", "-r", "--include=claim", ".", join(node.data, "volumes"));
+    expect(owners).toContain(`${volume.id}/claim:shop/orders`);
+    await node.run("xfs_repair", "-n", "-f", node.diskOf(volume.id));
+    await node.run("mount", "-o", "loop,ro", node.diskOf(volume.id), volume.staging);
+    expect(await readFile(node.at(volume.staging, "rows"), "utf8")).toBe("kept");
+    await volume.discard();
+  });
+
+  test("can be unmounted and recovered after its filesystem has shut down", async () => {
+    const volume = newVolume();
+    await volume.mount();
+    await writeFile(volume.file(), "kept", { flush: true });
+    await node.run("xfs_io", "-x", "-c", "shutdown", volume.target);
+    await expect(readFile(volume.file())).rejects.toMatchObject({ code: "EIO" });
+    await volume.unmount();
+    await volume.mount();
+    expect(await readFile(volume.file(), "utf8")).toBe("kept");
     await volume.discard();
   });
 

@@ -51,7 +51,8 @@ export class TestNode {
   }
 
   static async create(): Promise<TestNode> {
-    const names = ["mkfs.xfs", "fallocate", "losetup", "mount", "umount", "unshare", "nsenter"] as const;
+    const xfs = ["mkfs.xfs", "xfs_io", "xfs_repair"] as const;
+    const names = [...xfs, "fallocate", "losetup", "mount", "umount", "unshare", "nsenter"] as const;
     const env = environmentFor(await Promise.all(names.map((name) => findProgram(name))));
     // Not the temporary folder, which is often memory.
     const node = new TestNode(

@@ -7,6 +7,7 @@ import { type RunProgram, runProgram } from "./program.ts";
 import { Turns } from "./turns.ts";
 
 const mebibyte = 2 ** 20;
+const gibibyte = 2 ** 30;
 
 /** A volume while one operation has it to itself. */
 export interface HeldVolume {
@@ -89,7 +90,7 @@ export class DiskStore {
   /** What a new volume may take. Part of the disk is left to the node's images and logs. */
   async roomBytes(): Promise<number> {
     const { bsize, blocks, bavail } = await statfs(this.#root);
-    const keptBytes = Math.min(0.15 * blocks * bsize, 5 * 2 ** 30);
+    const keptBytes = Math.min(0.15 * blocks * bsize, 5 * gibibyte);
     return Math.max(0, Math.floor((bavail * bsize - keptBytes) / mebibyte) * mebibyte);
   }
 
@@ -98,7 +99,9 @@ export class DiskStore {
     return this.#space.take("", async () => {
       const room = await this.roomBytes();
       if (sizeBytes > room) {
-        throw new VolumeError("NoRoom", `${this.#root} has room for ${fromBytes(room)}, not ${fromBytes(sizeBytes)}`);
+        // A figure that moved with every log line would make each retry a new Event.
+        const about = fromBytes(room < gibibyte ? room : room - (room % gibibyte));
+        throw new VolumeError("NoRoom", `${this.#root} has room for ${about}, not ${fromBytes(sizeBytes)}`);
       }
       await this.run("fallocate", ["--length", String(sizeBytes), file]);
     });
