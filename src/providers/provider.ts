@@ -22,10 +22,7 @@ export interface Purchase {
 }
 
 export interface Machine extends Pick<InstanceType, "capacity" | "allocatable"> {
-  /** The name of the NodeClaim that it was launched for. */
-  readonly claim: string;
   readonly providerId: string;
-  readonly launchedAt: Date;
   readonly hourlyPrice: number;
   readonly labels: Labels;
 }
@@ -48,7 +45,6 @@ export interface Provider {
    */
   launch(claim: string, purchases: readonly Purchase[], signal: AbortSignal): Promise<Machine>;
   find(claim: string, signal: AbortSignal): Promise<Machine | undefined>;
-  list(signal: AbortSignal): Promise<readonly Machine[]>;
   /** Resolves once the claim's machine is gone, also when it never had one. */
   terminate(claim: string, signal: AbortSignal): Promise<void>;
 }

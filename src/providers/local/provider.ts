@@ -1,4 +1,3 @@
-import { z } from "zod";
 import { cloudOf, instanceTypesFor } from "../../catalog/instance-types.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
 import { Client, ignoreNotFound } from "../../kube/client.ts";
@@ -66,11 +65,6 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
       throw new SoldOut(refusal);
     },
     find: (claim, signal) => client.request({ path: pathOf(claim), signal }).then(machineOf, ignoreNotFound),
-    list: async (signal) =>
-      z
-        .array(z.unknown())
-        .parse(await client.request({ path: "/v1/machines", signal }))
-        .map(machineOf),
     async terminate(claim, signal) {
       await client.request({ method: "DELETE", path: pathOf(claim), signal, timeoutMs });
     },
@@ -78,7 +72,7 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
 }
 
 function machineOf(reply: unknown): Machine {
-  const { name, providerId, launchedAt, labels, capacity, allocatable, tags } = api.Machine.parse(reply);
+  const { providerId, labels, capacity, allocatable, tags } = api.Machine.parse(reply);
   const hourlyPrice = Number(tags[priceTag] ?? 0);
-  return { claim: name, providerId, launchedAt: new Date(launchedAt), hourlyPrice, labels, capacity, allocatable };
+  return { providerId, hourlyPrice, labels, capacity, allocatable };
 }

@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { claimAnnotations, type NodeClaim } from "../kinds/node-claim.ts";
+import { disruptedTaint } from "../kinds/node-labels.ts";
+import { Node } from "../kube/generated/core.ts";
+import { type Context, type Stored, trueCondition } from "../sdk/index.ts";
+
+export function nodeOf(claim: NodeClaim, { list }: Pick<Context<typeof Node>, "list">): Stored<Node> | undefined {
+  const providerId = claim.status?.providerID;
+  return providerId ? list(Node, { fields: { "spec.providerID": providerId } })[0] : undefined;
+}
+
+/** For how long the condition has been true; undefined while it is not. */
+export function msSince(
+  claim: NodeClaim,
+  type: "Launched" | "Initialized" | "Consolidatable",
+  nowMs: number,
+): number | undefined {
+  const condition = trueCondition(claim, type);
+  return condition && nowMs - Date.parse(condition.lastTransitionTime);
+}
+
+export function plannedPodsOf({ metadata }: NodeClaim): readonly string[] | undefined {
+  const text = metadata.annotations?.[claimAnnotations.plannedPods];
+  if (text === undefined) return undefined;
+  try {
+    return z.array(z.string()).parse(JSON.parse(text));
+  } catch {
+    // Edited by hand: its pods are then simply planned again.
+    return [];
+  }
+}
+
+export function isTaintedToGo({ spec }: Node): boolean {
+  return spec?.taints?.some(({ key }) => key === disruptedTaint.key) ?? false;
+}
+
+export async function setTaintedToGo(
+  node: Stored<Node>,
+  wanted: boolean,
+  { patch }: Pick<Context<never, typeof Node>, "patch">,
+): Promise<void> {
+  if (isTaintedToGo(node) === wanted) return;
+  const others = node.spec?.taints?.filter(({ key }) => key !== disruptedTaint.key) ?? [];
+  const taints = wanted ? [...others, { ...disruptedTaint, timeAdded: new Date().toISOString() }] : others;
+  await patch(Node, node, { spec: { taints } });
+}

@@ -1,0 +1,56 @@
+import type { InstanceType } from "../../catalog/instance-type.ts";
+import type { NodeClaim } from "../../kinds/node-claim.ts";
+import { nodeLabels, unregisteredTaint } from "../../kinds/node-labels.ts";
+import type { Labels } from "../../kube/selector.ts";
+import { meets } from "../../planner/requirements.ts";
+import type { Purchase } from "../../providers/provider.ts";
+import { toResources } from "../amounts.ts";
+
+/** A claim's labels without those that describe the machine that was planned: a fallback may lack some of them. */
+export function poolLabelsOf({ metadata: { labels = {} } }: NodeClaim, types: readonly InstanceType[]): Labels {
+  const planned = types.find(({ name }) => name === labels[nodeLabels.instanceType]);
+  const offered = planned?.offerings.flatMap((offering) => Object.keys(offering.labels ?? {})) ?? [];
+  const ofMachine = new Set([
+    nodeLabels.zone,
+    nodeLabels.capacityType,
+    ...Object.keys(planned?.labels ?? {}),
+    ...offered,
+  ]);
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => !ofMachine.has(key)));
+}
+
+/** Every way to buy a claim's machine: the planned one first, then the others by price. */
+export function purchasesFor(claim: NodeClaim, poolLabels: Labels, types: readonly InstanceType[]): Purchase[] {
+  const { requirements, taints = [], startupTaints = [], resources } = claim.spec;
+  const requests = Object.entries(toResources([resources?.requests]));
+  const named = requirements.filter(({ key }) => key === nodeLabels.instanceType);
+  const purchases = types
+    .filter(
+      ({ labels, allocatable }) =>
+        meets(named, labels) && requests.every(([name, need]) => need <= (allocatable[name] ?? 0)),
+    )
+    .flatMap((type) =>
+      type.offerings.map((offering) => ({
+        type,
+        hourlyPrice: offering.hourlyPrice,
+        // The pool's labels come after registration: a kubelet may not set every key on its own Node.
+        labels: {
+          ...type.labels,
+          ...offering.labels,
+          [nodeLabels.zone]: offering.zone,
+          [nodeLabels.capacityType]: offering.capacityType,
+        },
+        taints: distinct([...taints, ...startupTaints, ...(offering.taints ?? []), unregisteredTaint]),
+      })),
+    )
+    .filter(({ labels }) => meets(requirements, { ...poolLabels, ...labels }));
+  const identifying = [nodeLabels.instanceType, nodeLabels.zone, nodeLabels.capacityType];
+  const isPlanned = ({ labels }: Purchase): number =>
+    Number(identifying.every((key) => labels[key] === claim.metadata.labels?.[key]));
+  return purchases.sort((a, b) => isPlanned(b) - isPlanned(a) || a.hourlyPrice - b.hourlyPrice);
+}
+
+/** A Node is refused if two of its taints share a key and an effect. */
+function distinct(taints: Purchase["taints"]): Purchase["taints"] {
+  return taints.filter((a, index) => taints.findIndex((b) => a.key === b.key && a.effect === b.effect) === index);
+}

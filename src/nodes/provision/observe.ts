@@ -1,0 +1,53 @@
+import type { InstanceType } from "../../catalog/instance-type.ts";
+import { snapshotOf } from "../../inventory/snapshot.ts";
+import { NodeClaim } from "../../kinds/node-claim.ts";
+import { NodePool } from "../../kinds/node-pool.ts";
+import { DaemonSet } from "../../kube/generated/apps.ts";
+import {
+  LimitRange,
+  Namespace,
+  Node,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  Pod,
+} from "../../kube/generated/core.ts";
+import { RuntimeClass } from "../../kube/generated/node.ts";
+import { CSINode, StorageClass } from "../../kube/generated/storage.ts";
+import type { Snapshot } from "../../planner/snapshot.ts";
+import type { Context } from "../../sdk/index.ts";
+import { type Market, marketKinds } from "../market.ts";
+import { hasEnded, needsNode } from "../pods.ts";
+import { volumeKinds } from "../standing.ts";
+
+export const provisionKinds = [
+  ...[Pod, NodePool, DaemonSet, CSINode, Namespace, LimitRange, RuntimeClass],
+  ...volumeKinds,
+  ...marketKinds,
+] as const;
+export type ProvisionContext = Context<(typeof provisionKinds)[number], typeof NodeClaim | typeof Node>;
+
+export async function observe(market: Market, context: ProvisionContext): Promise<Snapshot> {
+  const { list } = context;
+  const nodePools = list(NodePool).filter(({ metadata }) => !metadata.deletionTimestamp);
+  const types = new Map<string, readonly InstanceType[]>();
+  for (const pool of nodePools) {
+    const all = await market.typesFor(pool, pool.spec.template.spec.nodeClassRef, context);
+    types.set(pool.metadata.name, market.withoutSoldOut(all));
+  }
+  const objects = {
+    // A pod that the scheduler has not judged yet may well fit where things are.
+    pods: list(Pod).filter((pod) => !hasEnded(pod) && (pod.spec?.nodeName || needsNode(pod))),
+    nodes: list(Node),
+    nodeClaims: list(NodeClaim),
+    nodePools,
+    daemonSets: list(DaemonSet),
+    persistentVolumes: list(PersistentVolume),
+    persistentVolumeClaims: list(PersistentVolumeClaim),
+    storageClasses: list(StorageClass),
+    csiNodes: list(CSINode),
+    namespaces: list(Namespace),
+    limitRanges: list(LimitRange),
+    runtimeClasses: list(RuntimeClass),
+  };
+  return snapshotOf(objects, { instanceTypes: (pool) => types.get(pool.metadata.name) ?? [], now: new Date() });
+}
