@@ -77,6 +77,11 @@ describe("the table", () => {
     expect(table([small, web(800)], true).match(/m5\.large/g)).toHaveLength(800);
   });
 
+  it("owns up to pods that request nothing", () => {
+    const bare = workload("Deployment", "bare", { replicas: 3 }, { containers: [{ name: "main" }] });
+    expect(table([small, web(2), bare])).toContain("since they request none: 3 pods.");
+  });
+
   it("shows the saving, and why a node stays", () => {
     const text = table(running);
     expect(text).toMatch(/Saving +0\.3840 +280\.32 +50\.0%/);

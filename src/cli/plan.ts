@@ -13,7 +13,9 @@ Examples:
 
 Exits with 2 if a pod has no place.`,
   )
-  .action(async (flags: PlanFlags) => {
+  .allowExcessArguments()
+  .action(async (flags: PlanFlags, { args }: Command) => {
+    if (args.length > 0) throw new Error(`name each file or folder with -f, as in: amarre plan -f ${args[0]}`);
     const { printPlan } = await import("./plan/print.ts");
     if (!(await printPlan(flags))) process.exitCode = 2;
   });

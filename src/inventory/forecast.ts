@@ -2,7 +2,14 @@ import { builtInCatalog, type Catalog } from "../catalog/catalog.ts";
 import { NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { NodePool } from "../kinds/node-pool.ts";
-import { LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim } from "../kube/generated/core.ts";
+import {
+  LimitRange,
+  Namespace,
+  Node,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  type PodSpec,
+} from "../kube/generated/core.ts";
 import { RuntimeClass } from "../kube/generated/node.ts";
 import { PodDisruptionBudget } from "../kube/generated/policy.ts";
 import { PriorityClass } from "../kube/generated/scheduling.ts";
@@ -33,6 +40,8 @@ export interface Forecast {
   readonly assumedPool: string | undefined;
   readonly unmanagedNodes: number;
   readonly whatIf: boolean;
+  /** Pods that request no CPU and no memory, and so look cheaper than they are. */
+  readonly unsizedPods: number;
   readonly passedOver: ReadonlyMap<string, number>;
   readonly warnings: readonly string[];
 }
@@ -76,9 +85,24 @@ export function forecast(inventory: Inventory, options: ForecastOptions = {}): F
     assumedPool: general?.description,
     unmanagedNodes: nodes.filter(({ metadata }) => !managed.has(metadata.labels?.[nodeLabels.nodePool] ?? "")).length,
     whatIf,
+    unsizedPods: unsizedPods(objects),
     passedOver: inventory.passedOver,
     warnings: [...inventory.warnings.list(), ...result.warnings],
   };
+}
+
+function unsizedPods({ pods = [], podGroups = [], limitRanges = [] }: ClusterObjects): number {
+  const withDefaults = new Set(limitRanges.map(({ metadata }) => metadata.namespace));
+  const unsized = (namespace: string | undefined, spec: PodSpec | undefined) =>
+    !withDefaults.has(namespace) &&
+    [spec ?? {}, ...(spec?.containers ?? [])].every(({ resources }: Pick<PodSpec, "resources">) => {
+      const { cpu, memory } = { ...resources?.limits, ...resources?.requests };
+      return cpu === undefined && memory === undefined;
+    });
+  return podGroups.reduce(
+    (count, { namespace, template, names }) => count + (unsized(namespace, template.spec) ? names.length : 0),
+    pods.filter(({ metadata, spec }) => unsized(metadata.namespace, spec)).length,
+  );
 }
 
 /** Without the pools of a running cluster whose class we cannot serve, such as a Windows one. */

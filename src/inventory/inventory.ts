@@ -174,7 +174,7 @@ export class Inventory {
       if (stored && !planned.exact) break;
       this.warnings.add(
         "unknown fields",
-        () => `${at([...field.parent, field.key])}: is unknown and has no effect on the plan${hint(field)}`,
+        () => `${at([...field.parent, field.key])}: is unknown to Amarre and has no effect on the plan${hint(field)}`,
       );
       const parent = valueAt(draft, field.parent);
       if (planned.exact && isRecord(parent)) Reflect.deleteProperty(parent, field.key);

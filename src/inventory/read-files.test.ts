@@ -121,6 +121,10 @@ describe("files saved in other ways", () => {
     const dump = (lines: string[]) =>
       `apiVersion: v1\nitems:\n${lines.join("")}kind: List\nmetadata:\n  resourceVersion: ""\n`;
     expect(readText(dump(items)).all(Pod)).toHaveLength(120);
+    expect(readText(`kind: List\nitems:\n  ${items.join("  ")}`).all(Pod)).toHaveLength(120);
+    expect(readText(dump([`- &first ${items[0]?.slice(2)}`, ...items.slice(1), "- *first\n"])).all(Pod)).toHaveLength(
+      120,
+    );
     expect(() => readText(dump(items.with(110, items[110]?.replace("500m", "half") ?? "")))).toThrow(
       /^app.yaml:113: Pod\/default\/p110/,
     );
@@ -179,6 +183,12 @@ describe("a bad file", () => {
     expect(() => readText(json.slice(0, 200))).toThrow(/^app.yaml:\d+: not valid YAML or JSON/);
   });
 
+  it("is refused unparsed when one YAML document is huge", () => {
+    expect(() => readText("a: b\n".repeat(7_000_000))).toThrow(
+      "app.yaml:1: a YAML document is over the limit of 32 MiB",
+    );
+  });
+
   it("is refused when it is not text", () => {
     expect(() => readText(gzipSync(clean))).toThrow("app.yaml: is not a text file");
   });
@@ -228,8 +238,16 @@ describe("likely slips", () => {
     ["cpu: 500m", "cpu: 500", "500 is 500 cores; did you mean 500m?"],
     ["cpu: 500m", "gpu: 1", "requests.gpu: is not a resource"],
     ["requests:", "limits: { cpu: 100m }\n            requests:", "500m is over the limit of 100m"],
-    ["requests:", "request:", "resources.request: is unknown and has no effect on the plan; did you mean requests?"],
-    ["replicas:", "replica:", "spec.replica: is unknown and has no effect on the plan; did you mean replicas?"],
+    [
+      "requests:",
+      "request:",
+      "resources.request: is unknown to Amarre and has no effect on the plan; did you mean requests?",
+    ],
+    [
+      "replicas:",
+      "replica:",
+      "spec.replica: is unknown to Amarre and has no effect on the plan; did you mean replicas?",
+    ],
     ["labels: { app: web }", "labels: { app: api }", "spec.selector: does not match the template's labels"],
     ["replicas: 3", "replicas: 3\n  replicas: 4", "app.yaml:7: replicas is set twice; the last value counts"],
   ])("%j as %j gets a warning", (from, to, message) => {

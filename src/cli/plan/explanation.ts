@@ -146,7 +146,7 @@ export function explanationText(
   if (verdict && causes.length === 0) lines.push(`  ${reason}`);
   list(
     outcome === "stays" ? "Its node stays because" : "Because",
-    causes.flatMap(({ rule, object, message }) => [`${rule}: ${object}`, `  ${message}`]),
+    causes.map(({ rule, message }) => `${rule}: ${message}`),
   );
   list("Preferences given up", relaxed);
   if (outcome === "remove") {

@@ -2,7 +2,8 @@ import type { Forecast } from "../../inventory/forecast.ts";
 import { abridged, counted, hoursAMonth } from "./text.ts";
 
 /** What the plan rests on, one sentence each. */
-export function notesOn({ plan, catalogs, assumedPool, unmanagedNodes, whatIf, passedOver }: Forecast): string[] {
+export function notesOn(forecast: Forecast): string[] {
+  const { plan, catalogs, assumedPool, unmanagedNodes, whatIf, unsizedPods, passedOver } = forecast;
   const notes = catalogs.map(({ name, region, date, note }) => {
     return `Prices: ${name}, ${region ?? "no stated region"}, ${date ?? "undated"}${note ? ` (${note})` : ""}.`;
   });
@@ -17,6 +18,9 @@ export function notesOn({ plan, catalogs, assumedPool, unmanagedNodes, whatIf, p
         ? `What-if: ${nodes} may be replaced in this plan. Amarre itself never removes such nodes.`
         : `Kept as they are: ${nodes}. --what-if prices their replacement.`,
     );
+  }
+  if (unsizedPods > 0) {
+    notes.push(`Given no CPU or memory, since they request none: ${counted(unsizedPods, "pod")}.`);
   }
   const unpriced = [...plan.keep, ...plan.remove].filter(({ hourlyPrice }) => hourlyPrice === undefined);
   if (unpriced.length > 0) {

@@ -98,7 +98,7 @@ function zonesOf(nodes: readonly Listed[]): string {
 function shortReason(node: Listed | undefined): string {
   const [cause] = node?.causes ?? [];
   if (!cause) return node?.reason ?? "";
-  return /^Node(Claim)?\//.test(cause.object) ? cause.rule : `${cause.rule} (${cause.object})`;
+  return /^Node(Claim)?\//.test(cause.object) ? cause.rule : `${cause.rule}: ${cause.object.replace(/^\w+\//, "")}`;
 }
 
 function reasonCounts(nodes: readonly Listed[]): string[] {
@@ -123,7 +123,9 @@ function unschedulable({ unschedulable }: Plan, wide: boolean): string[] {
         group.map(({ pod }) => pod),
         wide ? group.length : 3,
       );
-      return [`  ${names}`, `    ${group[0]?.reason}`].map(printable);
+      const { causes = [], reason = "" } = group[0] ?? {};
+      const why = causes.length > 0 ? causes.map(({ message }) => message) : [reason];
+      return [`  ${names}`, ...why.map((line) => `    ${line}`)].map(printable);
     }),
     ...(hidden.length > 0 ? [`  and ${counted(hidden.length, "more pod")}; -o wide lists them all`] : []),
   ];
@@ -151,7 +153,9 @@ function totals({ launch, keep, remove, hourlyCost: { before, after, lowerBound 
       "Lower bound",
       "",
       ...priceCells(lowerBound),
-      `the plan is within ${percent(Math.max(0, after - lowerBound), lowerBound)} of it`,
+      after - lowerBound < 0.00005
+        ? "no plan costs less"
+        : `the plan is ${percent(after - lowerBound, lowerBound)} above it`,
     ]);
   }
   return [

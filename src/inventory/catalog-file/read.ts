@@ -91,6 +91,8 @@ function machineIn({ cells, place }: Row, known: ReadonlyMap<string, Machine>, w
   for (const [column, text] of cells) {
     const refuse = (expected: string) =>
       new Error(`${place()}: ${given}: ${column}: expected ${expected}; found ${JSON.stringify(text)}`);
+    // Some sources round a size down to whole GiB.
+    if (column === "memory" && text === "0" && base) continue;
     if (column.startsWith("label:")) labels[column.slice("label:".length)] = text;
     else if (priceColumns.includes(column)) {
       const price = decimalIn(text.replace(/^(US)?\$|^USD|(USD|\$)$/g, ""));

@@ -45,7 +45,8 @@ const listPieceLength = 1024 ** 2;
 export function* documentsOf(source: Source, warnings: Warnings): Generator<Document> {
   const dropNulls = nullDropper(source.text.length + limits.aliasedValues);
   for (const whole of yamlDocuments(source.text)) {
-    const parsed = parseJson(whole) ?? parseLongList(whole) ?? [[whole, parseYaml(whole, source, warnings)] as const];
+    const parsed =
+      parseJson(whole) ?? piecesOfList(whole).map((piece) => [piece, parseYaml(piece, source, warnings)] as const);
     for (const [piece, values] of parsed) {
       const lineOf = lineFinder(piece.text, () => 1 + linesBefore(source.text, piece.offset));
       for (const [index, value] of values.entries()) {
@@ -91,20 +92,25 @@ function parseJson(whole: Piece): Parsed | undefined {
   return attempt([whole]) ?? attempt(split(whole, /^\{/gm).filter(({ text }) => text.trim()));
 }
 
-/** Parses the items of a long List from kubectl a few at a time: the parser needs many times its input in memory. */
-function parseLongList({ text, offset }: Piece): Parsed | undefined {
-  const head = /^(?:---\n)?apiVersion: v1\nitems:\n(?=- )/.exec(text)?.[0].length;
-  const end = text.lastIndexOf("\nkind: List\n") + 1;
-  if (head === undefined || end < listPieceLength) return undefined;
-  try {
-    const pieces = split({ text: text.slice(head, end), offset: offset + head }, /^- /gm, listPieceLength);
-    return pieces.map((piece) => [piece, loadAll(piece.text, { schema, maxAliases: 0 })] as const);
-  } catch {
-    return undefined;
-  }
+/** The parser needs many times its input in memory, so the items of a long List are parsed a few at a time. */
+function piecesOfList(whole: Piece): Piece[] {
+  const { text, offset } = whole;
+  const items = text.length > listPieceLength && /^kind: List$/m.test(text) && /^items:\n(?=( *)- )/m.exec(text);
+  // An alias may point into another item.
+  if (!items || /(?::|^ *-) +\*[\w-]+ *[,}\]\n]/m.test(text)) return [whole];
+  const start = items.index + items[0].length;
+  const length = text.slice(start).search(/^\w/m);
+  const list = { text: text.slice(start, length === -1 ? undefined : start + length), offset: offset + start };
+  return split(list, new RegExp(`^${items[1]}- `, "gm"), listPieceLength);
 }
 
 function parseYaml(piece: Piece, source: Source, warnings: Warnings, lastKeyWins = false): unknown[] {
+  if (piece.text.length > limits.yamlDocumentBytes) {
+    const problem = /^\s*[{[]/.test(piece.text)
+      ? "not valid JSON; was it cut short?"
+      : `a YAML document is over the limit of ${limits.yamlDocumentBytes / 1024 ** 2} MiB; save it as JSON`;
+    throw new Error(`${source.name}:${1 + linesBefore(source.text, piece.offset)}: ${problem}`);
+  }
   try {
     return loadAll(piece.text, {
       schema,
