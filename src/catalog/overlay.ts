@@ -1,6 +1,7 @@
 import { nodeLabels } from "../kinds/node-labels.ts";
 import type { NodeOverlay } from "../kinds/node-overlay.ts";
 import { toUnits } from "../kube/quantity.ts";
+import { allows } from "../kube/requirement.ts";
 import type { Labels } from "../kube/selector.ts";
 import type { InstanceType, Offering } from "./instance-type.ts";
 
@@ -23,9 +24,9 @@ export function withOverlays(
     const matches = ({ requirements }: Spec, offering: Offering) =>
       requirements.every((requirement) => {
         const { key } = requirement;
-        if (key === nodeLabels.zone) return holds(requirement, offering.zone);
-        if (key === nodeLabels.capacityType) return holds(requirement, offering.capacityType);
-        return holds(requirement, offering.labels?.[key] ?? type.labels[key] ?? poolLabels[key]);
+        if (key === nodeLabels.zone) return allows(requirement, offering.zone);
+        if (key === nodeLabels.capacityType) return allows(requirement, offering.capacityType);
+        return allows(requirement, offering.labels?.[key] ?? type.labels[key] ?? poolLabels[key]);
       });
     const added = Object.fromEntries(
       specs
@@ -49,25 +50,4 @@ function repriced(listPrice: number, { price, priceAdjustment = "0" }: Spec): nu
   if (price !== undefined) return Number(price);
   const change = Number.parseFloat(priceAdjustment) * (priceAdjustment.endsWith("%") ? listPrice / 100 : 1);
   return Math.max(0, Number((listPrice + change).toFixed(8)));
-}
-
-function holds({ operator, values = [] }: Spec["requirements"][number], value: string | undefined): boolean {
-  if (value === undefined) return operator === "NotIn" || operator === "DoesNotExist";
-  const above = Number(value) - Number(values[0]);
-  switch (operator) {
-    case "In":
-    case "NotIn":
-      return values.includes(value) === (operator === "In");
-    case "Exists":
-    case "DoesNotExist":
-      return operator === "Exists";
-    case "Gt":
-      return above > 0;
-    case "Gte":
-      return above >= 0;
-    case "Lt":
-      return above < 0;
-    case "Lte":
-      return above <= 0;
-  }
 }
