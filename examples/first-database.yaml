@@ -8,5 +8,5 @@ spec:
   storage:
     size: 1Gi
   resources:
-    requests: {cpu: 50m, memory: 128Mi, ephemeral-storage: 32Mi}
-    limits: {cpu: 500m, memory: 384Mi, ephemeral-storage: 256Mi}
+    requests: { cpu: 50m, memory: 128Mi, ephemeral-storage: 32Mi }
+    limits: { cpu: 500m, memory: 384Mi, ephemeral-storage: 256Mi }

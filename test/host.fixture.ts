@@ -63,6 +63,9 @@ export async function hostSettings(): Promise<Record<string, string>> {
     routes: await read("/proc/net/route"),
     links: (await readdir("/sys/class/net")).join(),
     mounts: await read("/proc/self/mountinfo"),
+    filesInDev: (await readdir("/dev", { withFileTypes: true }))
+      .flatMap((file) => (file.isFile() ? file.name : []))
+      .join(),
     kubeconfig: await read(join(homedir(), ".kube", "config")),
   };
 }

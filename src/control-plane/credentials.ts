@@ -73,7 +73,7 @@ async function writeCredential(stem: string, { cert, key }: Credential): Promise
   await writePrivate(certFile, cert);
 }
 
-async function writePrivate(path: string, text: string): Promise<void> {
+export async function writePrivate(path: string, text: string): Promise<void> {
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   await writeFile(`${path}.new`, text, { mode: 0o600 });
   await rename(`${path}.new`, path);

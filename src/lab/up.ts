@@ -45,7 +45,7 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
     if (!simulated) onProgress("Building images");
     const image = simulated ? undefined : await shelveBuiltInImages(home, options);
     if (!running) {
-      onProgress(`Starting the control plane${simulated ? "" : " and the system node"}`);
+      onProgress(`Starting the control plane${simulated ? " and Amarre" : " and the system node"}`);
       await halt(home, state);
       state = await launchSupervisor(home, { ...state, egress });
     }
@@ -55,7 +55,10 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
     };
     const served = () => checkAlive().then(() => readStored(home.ready, Ready));
     const ready = await waitFor(`the cluster to start; see ${home.logs}`, served, startTimeoutMs);
-    await installAmarre(home, { ...ready, image, onProgress, checkAlive });
+    // Where the operators are host processes, the supervisor has installed and started them.
+    if (!image) return;
+    onProgress(`Installing ${image}`);
+    await installAmarre(home, { ...ready, image, checkAlive });
   });
 }
 

@@ -22,7 +22,7 @@ const pauseRepositories = [
 ];
 export const postgresVersions = ["18.6"];
 /** `.internal` is reserved for private use, so no public registry can answer for it. */
-const amarreRepository = "amarre.internal/amarre";
+export const amarreRepository = "amarre.internal/amarre";
 const volumePrograms = [
   "mkfs.xfs",
   "xfs_growfs",

@@ -8,6 +8,9 @@ export const initPath = "/etc/node/init.sh";
 export const hostsPath = "/etc/containerd/hosts";
 export const containerdSocket = "/run/containerd/containerd.sock";
 
+/** On the whole host. */
+const loopDevices = 512;
+
 /** Makes the node's disk its root. Takes the disk, the shared /usr and the registries' settings as arguments. */
 export const enterScript = `set -e
 busybox=$2/bin/busybox
@@ -20,8 +23,11 @@ for folder in lib lib64; do "$busybox" ln -sfn usr/lib $folder; done
 "$busybox" ln -sfn ../run var/run
 "$busybox" mount -o bind "$2" usr
 "$busybox" mount -o bind "$3" .${hostsPath}
-# The host's devtmpfs, since only there does a new loop device appear.
-"$busybox" mount -o bind /dev dev
+# A copy, so that what a pod writes in the node's /dev stays off the host.
+"$busybox" mount -t tmpfs -o mode=755 tmpfs dev
+"$busybox" mount -o bind /dev .host
+"$busybox" cp -a .host/. dev
+"$busybox" umount .host
 "$busybox" mount -t proc proc proc
 "$busybox" pivot_root . .host
 cd /
@@ -65,10 +71,17 @@ read_only() { mount -o remount,bind,ro "$1"; }
 read_only /usr
 read_only ${hostsPath}
 mount -t tmpfs -o mode=755 tmpfs /run
+mkdir -p /dev/shm /dev/pts
 mount -t tmpfs tmpfs /dev/shm
 mount -t devpts -o newinstance,ptmxmode=0666 devpts /dev/pts
 mount -t sysfs sysfs /sys
 read_only /sys
+# The kernel announces a new loop device only in the host's /dev, so each has its file here beforehand.
+[ -e /dev/loop-control ] || mknod -m 600 /dev/loop-control c 10 237
+partitions=$(cat /sys/module/loop/parameters/max_part 2> /dev/null || echo 0)
+for n in $(seq 0 ${loopDevices - 1}); do
+  [ -e /dev/loop$n ] || mknod -m 600 /dev/loop$n b 7 $((n * (partitions + 1)))
+done
 ${cgroupMounts(hierarchies).join("\n")}
 
 # Of the kernel's settings, only those of the node's own network can be written.
