@@ -1,0 +1,32 @@
+import { expect, test } from "vitest";
+import { nodeLabels } from "../../kinds/node-labels.ts";
+import { nextLifeStep } from "./next-step.ts";
+
+const epoch = new Date(0).toISOString();
+const minutes = (count) => count * 60_000;
+const claim = (types = ["Launched"], spec = {}) => ({
+  metadata: { name: "a", creationTimestamp: epoch },
+  spec,
+  status: { conditions: types.map((type) => ({ type, status: "True", lastTransitionTime: epoch })) },
+});
+const node = ({ ready = "True", taints = [], allocatable = {} } = {}) => ({
+  metadata: { name: "a", labels: { [nodeLabels.registered]: "true" } },
+  spec: { taints },
+  status: { allocatable, conditions: [{ type: "Ready", status: ready }] },
+});
+
+test("a launch gets five minutes, and the machine fifteen to join", () => {
+  expect(nextLifeStep(claim([]), undefined, minutes(4)).kind).toBe("launch");
+  expect(nextLifeStep(claim([]), undefined, minutes(6)).reason).toBe("LaunchTimedOut");
+  expect(nextLifeStep(claim(), undefined, minutes(14)).kind).toBe("await-node");
+  expect(nextLifeStep(claim(), undefined, minutes(16)).reason).toBe("RegistrationTimedOut");
+});
+
+test("a node is initialised only when Ready, rid of its startup taints, and offering its devices", () => {
+  const taint = { key: "cni", effect: "NoExecute" };
+  const wanted = claim(["Launched"], { startupTaints: [taint], resources: { requests: { "nvidia.com/gpu": "1" } } });
+  expect(nextLifeStep(wanted, node({ ready: "False" }), 0).reason).toBe("NodeNotReady");
+  expect(nextLifeStep(wanted, node({ taints: [taint] }), 0).reason).toBe("StartupTaint");
+  expect(nextLifeStep(wanted, node(), 0).reason).toBe("ResourceMissing");
+  expect(nextLifeStep(wanted, node({ allocatable: { "nvidia.com/gpu": "1" } }), 0).kind).toBe("initialize");
+});
