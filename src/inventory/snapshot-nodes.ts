@@ -1,10 +1,10 @@
 import type { InstanceType, Resources } from "../catalog/instance-type.ts";
-import { claimAnnotations, type NodeClaim } from "../kinds/node-claim.ts";
+import { claimAnnotations, type NodeClaim, plannedPodsOf } from "../kinds/node-claim.ts";
 import {
   disruptedTaint,
   doNotDisruptAnnotation,
   nodeLabels,
-  reservedTaint,
+  reservedAnnotation,
   unregisteredTaint,
 } from "../kinds/node-labels.ts";
 import type { Node, Taint } from "../kube/generated/core.ts";
@@ -88,10 +88,12 @@ function draftOf(
   const labels = starting ? { ...type?.labels, ...offering?.labels, ...promised, ...ownLabels } : ownLabels;
 
   const passing = starting ? [...passingTaints, ...(claim?.spec.startupTaints ?? []).map(({ key }) => key)] : [];
+  // A cordon's taint trails it, and our own cordon on a new node does not keep out the pods that we place.
+  const cordoned = node?.spec?.unschedulable && node.metadata.annotations?.[reservedAnnotation] === undefined;
   const taints = [
-    ...(node?.spec?.taints ?? []).filter(({ key }) => key !== reservedTaint.key && !passing.includes(key)),
+    ...(node?.spec?.taints ?? []).filter(({ key }) => key !== cordon.key && !passing.includes(key)),
     ...(starting ? [...(claim?.spec.taints ?? []), ...(offering?.taints ?? [])] : []),
-    ...(node?.spec?.unschedulable ? [cordon] : []),
+    ...(cordoned ? [cordon] : []),
   ].map(({ key, value = "", effect }) => ({ key, value, effect }));
 
   // A device plugin reports its resource as zero until it runs, so a starting node keeps what was promised.
@@ -115,7 +117,7 @@ function draftOf(
     allocatable: { ...amounts("allocatable"), ...attachLimitsOf(type, csiNode) },
     ...(hourlyPrice !== undefined && { hourlyPrice }),
     pins: annotations[doNotDisruptAnnotation] === "true" ? [doNotDisrupt(`Node/${name}`)] : [],
-    plannedPods: plannedPodsOf(claim),
+    plannedPods: (claim && plannedPodsOf(claim)) ?? [],
   };
 }
 
@@ -130,9 +132,4 @@ function attachLimitsOf(type: InstanceType | undefined, csiNode: CSINode | undef
     else limits.set(name, allocatable.count);
   }
   return Object.fromEntries([...limits].map(([driver, count]) => [attachmentPrefix + driver, count]));
-}
-
-/** The annotation is only a hint, so one that was damaged by hand must not stop all planning. */
-function plannedPodsOf(claim: NodeClaim | undefined): string[] {
-  return claim?.metadata.annotations?.[claimAnnotations.plannedPods]?.match(/[^"\s]+\/[^"\s]+/g) ?? [];
 }

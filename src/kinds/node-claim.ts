@@ -47,3 +47,9 @@ export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
   ],
 });
 export type NodeClaim = ObjectOf<typeof NodeClaim>;
+
+/** Undefined once the node is open. The list is only a hint, so one that was damaged by hand must not stop planning. */
+export function plannedPodsOf({ metadata }: NodeClaim): readonly string[] | undefined {
+  const text = metadata.annotations?.[claimAnnotations.plannedPods];
+  return text === undefined ? undefined : (text.match(/[^"\s]+\/[^"\s]+/g) ?? []);
+}

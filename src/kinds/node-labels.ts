@@ -20,8 +20,6 @@ export const terminationFinalizer = "karpenter.sh/termination";
 export const unregisteredTaint: Taint = { key: "karpenter.sh/unregistered", effect: "NoExecute" };
 /** Keeps new pods off a node that is about to go. */
 export const disruptedTaint: Taint = { key: "karpenter.sh/disrupted", effect: "NoSchedule" };
-/** Keeps the scheduler off a new node until the pods planned for it are bound. */
-export const reservedTaint: Taint = { key: "amarre.dev/reserved", effect: "NoSchedule" };
 /** Keeps users' pods off the embedded cluster's system node. */
 export const systemTaint: Taint = { key: "CriticalAddonsOnly", value: "true", effect: "NoSchedule" };
 

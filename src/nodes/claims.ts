@@ -1,5 +1,4 @@
-import { z } from "zod";
-import { claimAnnotations, type NodeClaim } from "../kinds/node-claim.ts";
+import type { NodeClaim } from "../kinds/node-claim.ts";
 import { disruptedTaint } from "../kinds/node-labels.ts";
 import { Node } from "../kube/generated/core.ts";
 import { type Context, type Stored, trueCondition } from "../sdk/index.ts";
@@ -17,17 +16,6 @@ export function msSince(
 ): number | undefined {
   const condition = trueCondition(claim, type);
   return condition && nowMs - Date.parse(condition.lastTransitionTime);
-}
-
-export function plannedPodsOf({ metadata }: NodeClaim): readonly string[] | undefined {
-  const text = metadata.annotations?.[claimAnnotations.plannedPods];
-  if (text === undefined) return undefined;
-  try {
-    return z.array(z.string()).parse(JSON.parse(text));
-  } catch {
-    // Edited by hand: its pods are then simply planned again.
-    return [];
-  }
 }
 
 export function isTaintedToGo({ spec }: Node): boolean {

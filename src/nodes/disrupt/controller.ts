@@ -1,9 +1,9 @@
-import { NodeClaim } from "../../kinds/node-claim.ts";
+import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { disruptedTaint, nodeLabels } from "../../kinds/node-labels.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { Node, Pod } from "../../kube/generated/core.ts";
 import { type Context, controller, only, type Stored, trueCondition } from "../../sdk/index.ts";
-import { msSince, nodeOf, plannedPodsOf, setTaintedToGo } from "../claims.ts";
+import { msSince, nodeOf, setTaintedToGo } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
 import { hasEnded, isResident } from "../pods.ts";
 import { standingsOf, volumeKinds } from "../standing.ts";

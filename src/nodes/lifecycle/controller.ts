@@ -1,4 +1,4 @@
-import { claimAnnotations, NodeClaim } from "../../kinds/node-claim.ts";
+import { claimAnnotations, NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import {
   nodeLabels,
   reservedAnnotation,
@@ -12,7 +12,7 @@ import { Node, Pod } from "../../kube/generated/core.ts";
 import { SoldOut } from "../../providers/provider.ts";
 import { type Context, type Controller, controller, only, type Result, type Stored } from "../../sdk/index.ts";
 import { toQuantities } from "../amounts.ts";
-import { nodeOf, plannedPodsOf } from "../claims.ts";
+import { nodeOf } from "../claims.ts";
 import { drain } from "../drain/drain.ts";
 import { type Market, marketKinds } from "../market.ts";
 import { volumeKinds } from "../standing.ts";

@@ -1,10 +1,10 @@
-import { claimAnnotations, NodeClaim } from "../../kinds/node-claim.ts";
+import { claimAnnotations, NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { reservedAnnotation } from "../../kinds/node-labels.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { Node, Pod } from "../../kube/generated/core.ts";
 import type { Plan } from "../../planner/result.ts";
 import { isApiError, type Stored } from "../../sdk/index.ts";
-import { msSince, nodeOf, plannedPodsOf } from "../claims.ts";
+import { msSince, nodeOf } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
 import { isResident } from "../pods.ts";
 import type { ProvisionContext } from "./observe.ts";
