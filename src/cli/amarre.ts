@@ -4,6 +4,7 @@ import { downCommand } from "./down.ts";
 import { envCommand } from "./env.ts";
 import { exitOnError } from "./exit.ts";
 import { explainCommand } from "./explain.ts";
+import { pgCommand } from "./pg.ts";
 import { planCommand } from "./plan.ts";
 import { upCommand } from "./up.ts";
 
@@ -14,5 +15,6 @@ const program = new Command("amarre")
 
 program.addCommand(upCommand).addCommand(downCommand).addCommand(envCommand);
 program.addCommand(planCommand).addCommand(explainCommand);
+program.addCommand(pgCommand);
 
 await exitOnError(() => program.parseAsync());

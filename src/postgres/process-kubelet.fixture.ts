@@ -80,8 +80,8 @@ export class ProcessKubelet {
   /** Sends a signal to the pod's agent and to everything under it. */
   signal(key: ObjectKey, signal: NodeJS.Signals): void {
     const family = (pid: number): number[] => [pid, ...childrenOf(pid).flatMap(family)];
-    const { agent } = this.pod(key);
-    if (agent.pid === undefined || !isAlive(agent)) return;
+    const agent = this.pods.get(keyOf(key))?.agent;
+    if (agent?.pid === undefined || !isAlive(agent)) return;
     for (const pid of family(agent.pid)) {
       try {
         process.kill(pid, signal);
@@ -154,7 +154,7 @@ export class ProcessKubelet {
       await this.#client.request({ method: "POST", path: this.#client.pathOf(Pod, metadata, "binding"), body });
     } else if (metadata.deletionTimestamp) {
       if (!running || !isAlive(running.agent)) await this.#client.delete(Pod, metadata, { gracePeriodSeconds: 0 });
-      else if (!running.agent.killed) running.agent.kill("SIGTERM");
+      else running.agent.kill("SIGTERM");
     } else if (!running || !isAlive(running.agent)) {
       this.pods.set(keyOf(metadata), await this.#launch(pod, claim, running?.host));
     } else {

@@ -11,10 +11,10 @@ import { install, permissions, run } from "../sdk/index.ts";
 import { createLogger } from "../sdk/log.ts";
 import { startTestPlane, type TestPlane } from "../testing/control-plane.ts";
 import { eventually } from "../testing/eventually.ts";
-import { swapAuthority } from "./authority-object.ts";
 import { postgresOperator } from "./operator.ts";
 import { ProcessKubelet } from "./process-kubelet.fixture.ts";
-import { type Authority, parseAuthority, revised } from "./protocol/authority.ts";
+import { type PromotionOptions, promote } from "./promotion.ts";
+import { type Authority, parseAuthority } from "./protocol/authority.ts";
 
 type Spec = DraftOf<typeof Cluster>["spec"];
 
@@ -129,12 +129,12 @@ export class TestCluster {
     return parseAuthority((await this.#authority())?.data?.authority);
   }
 
-  async askForSwitchover(name: string): Promise<void> {
-    await eventually("the switchover to be asked for", async () => {
-      const object = await this.#authority();
-      const record = parseAuthority(object?.data?.authority);
-      const successor = Object.keys(record.members).find((id) => record.members[id]?.name === name);
-      return object && swapAuthority(this.#bed.client, object, revised(record, { successor }), 5000);
+  promote(instance: string, options: Partial<PromotionOptions> = {}): Promise<void> {
+    return promote(this.#bed.client, this.key, instance, {
+      force: false,
+      timeoutMs: 60_000,
+      tell: () => undefined,
+      ...options,
     });
   }
 

@@ -39,6 +39,8 @@ const application = {
 test("a first database gets a replica on another node, and survives the deletion of its primary", async ({
   apply,
   kubectl,
+  lab,
+  namespace,
 }) => {
   const manifest = await readFile(new URL("../../examples/first-database.yaml", import.meta.url), "utf8");
   const shows = (row: RegExp) =>
@@ -85,4 +87,10 @@ test("a first database gets a replica on another node, and survives the deletion
   expect(await eventually("a read through base-rw", () => through("base-rw", read))).toBe("moored|f");
   await through("base-rw", "CREATE TABLE later AS SELECT 'written' AS body");
   await eventually("the old primary to follow", async () => (await through("base-ro", "TABLE later")) === "written");
+
+  const pg = (...args: string[]) => lab.amarre(["pg", ...args, "--namespace", namespace]);
+  await expect(pg("promote", "base", "7")).rejects.toThrow("has no instance 7; it has base-1, base-2");
+  await pg("promote", "base", "1");
+  await shows(/2 +2 +Cluster in healthy state +base-1/);
+  expect(await pg("status", "base")).toMatch(/Failover: +ready.*base-1 +primary +no.*base-2 +replica +yes/s);
 });

@@ -1,96 +1,28 @@
-import { execFile } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { promisify } from "node:util";
-import { afterAll, afterEach, beforeAll, describe, expect, it } from "vitest";
-import { Cluster } from "../../src/kinds/cluster.ts";
+import { expect, it } from "vitest";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
-import { PersistentVolumeClaim, Pod } from "../../src/kube/generated/core.ts";
-import { Ledger, ledgerTable } from "../../src/postgres/ledger.fixture.ts";
-import { childrenOf } from "../../src/postgres/process-kubelet.fixture.ts";
-import { nameOf } from "../../src/postgres/protocol/authority.ts";
-import { TestBed, type TestCluster } from "../../src/postgres/test-bed.fixture.ts";
 import { eventually } from "../../src/testing/eventually.ts";
 
-let bed: TestBed;
-let base: TestCluster;
-let ledger: Ledger;
+import {
+  asSuperuser,
+  base,
+  bed,
+  dataOf,
+  ledger,
+  logOf,
+  pid,
+  postmasterOf,
+  primary,
+  receiverOf,
+  recovers,
+  start,
+  takeover,
+  underWrites,
+  writesGoOn,
+} from "./postgres.fixture.ts";
 
-const pid = (name: string): number => base.kubelet.pod(base.at(name)).agent.pid ?? Number.NaN;
-const logOf = (name: string): string => base.kubelet.logOf(base.at(name));
-const dataOf = (name: string): string => `${base.kubelet.pod(base.at(name)).volume}/pgdata`;
-const postmasterOf = (name: string): number =>
-  Number.parseInt(readFileSync(`${dataOf(name)}/postmaster.pid`, "utf8"), 10);
-
-function receiverOf(name: string): number {
-  const isReceiver = (child: number): boolean => readFileSync(`/proc/${child}/cmdline`, "utf8").includes("walreceiver");
-  return childrenOf(postmasterOf(name)).find(isReceiver) ?? Number.NaN;
-}
-
-async function asSuperuser(name: string, sql: string, database = "app"): Promise<string> {
-  const { folder, port } = base.kubelet.pod(base.at(name));
-  const args = ["-h", `${folder}/run`, "-p", String(port), "-U", "postgres", "-d", database, "-Atc", sql];
-  return (
-    await promisify(execFile)(`${base.kubelet.bin}/psql`, args, { ...base.kubelet.owner, cwd: folder })
-  ).stdout.trim();
-}
-
-async function primary(): Promise<string> {
-  const record = await base.record();
-  return nameOf(record, record.primary);
-}
-
-/** Writers that try every instance in turn, so that a deposed primary would get writes too. */
-async function start(spec: Parameters<TestBed["create"]>[0]): Promise<void> {
-  base = await bed.create(spec);
-  await base.healthy();
-  await base.sql("base-1", ledgerTable);
-  const login = { ...(await base.login()), connectionTimeoutMillis: 1000, query_timeout: 1000 };
-  let turn = 0;
-  ledger = new Ledger(() => base.connect(`base-${1 + (turn++ % ((spec?.instances ?? 1) + 1))}`, login));
-  await writesGoOn();
-}
-
-async function writesGoOn(count = 10): Promise<void> {
-  const wanted = ledger.acknowledged.length + count;
-  await eventually("more acknowledged writes", () => ledger.acknowledged.length >= wanted);
-}
-
-async function takeover(from: string): Promise<string> {
-  return eventually(`a successor to ${from}`, async () => (await primary()) !== from && primary());
-}
-
-/** Healthy again, and every instance holds every acknowledged row. */
-async function recovers(): Promise<void> {
-  await writesGoOn();
-  await ledger.stop();
-  await eventually(
-    "every acknowledged row on every instance",
-    async () => {
-      for (const name of (await base.healthy()).instanceNames ?? []) {
-        expect(ledger.missingFrom(await base.sql(name, "SELECT id FROM ledger"))).toEqual([]);
-      }
-      return true;
-    },
-    { timeoutMs: 90_000 },
-  );
-}
-
-describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("PostgreSQL %s under writes", (version) => {
-  beforeAll(async () => {
-    bed = await TestBed.start(version);
-  });
-  afterAll(() => bed?.stop());
-  afterEach(async ({ task }) => {
-    await ledger?.stop();
-    const items = await bed.client.list(Pod, { namespace: base.key.namespace });
-    if (task.result?.state === "fail")
-      for (const { metadata } of items) console.error(`--- ${metadata.name}\n${logOf(metadata.name).slice(-9000)}`);
-    else console.info(`longest gap: ${ledger.longestGapMs(0)} ms`);
-    await bed.client.delete(Cluster, base.key);
-    for (const { metadata } of items) await bed.client.delete(Pod, metadata, { gracePeriodSeconds: 0 });
-  });
-
+underWrites(() => {
   it.each([2, 3])(
     "survives the loss of the primary's machine while the operator is down, with %i instances",
     async (instances) => {
@@ -108,15 +40,6 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
       await recovers();
     },
   );
-
-  it("does not stop itself when a first standby appears after a long time alone", async () => {
-    await start({ instances: 1 });
-    const [postmaster, since] = [postmasterOf("base-1"), Date.now()];
-    await eventually("writes past the fencing deadline", () => (ledger.acknowledged.at(-1)?.at ?? 0) > since + 11_000);
-    await base.change({ instances: 2 });
-    await recovers();
-    expect(postmasterOf("base-1")).toBe(postmaster);
-  });
 
   it("goes on without its only standby, and says that a failover would wait", async () => {
     await start({ instances: 2 });
@@ -138,17 +61,6 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     process.kill(postmasterOf("base-1"), "SIGKILL");
     await eventually("a new timeline", async () => (await base.record()).timeline === 2);
     await recovers();
-  });
-
-  it("switches over, there and back, without rewinding", async () => {
-    await start({ instances: 3 });
-    for (const name of ["base-3", "base-1"]) {
-      await base.askForSwitchover(name);
-      await eventually(`${name} to take over`, async () => (await base.status())?.currentPrimary === name);
-      await base.healthy();
-    }
-    await recovers();
-    expect(logOf("base-1")).not.toMatch(/it clones|it rewinds/);
   });
 
   it("lets a primary whose agent hangs acknowledge nothing once its standby has sealed, and rewinds it", async () => {
@@ -197,19 +109,6 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     await recovers();
   });
 
-  it("holds a switchover back while the target's replay is paused", async () => {
-    await start({ instances: 2 });
-    await asSuperuser("base-2", "SELECT pg_wal_replay_pause()");
-    await base.reaches(clusterPhases.waiting, /replay is paused/);
-    await writesGoOn(50);
-    await base.askForSwitchover("base-2");
-    await base.reaches(clusterPhases.switchover, /waits for base-2/);
-    await writesGoOn();
-    await asSuperuser("base-2", "SELECT pg_wal_replay_resume()");
-    await takeover("base-1");
-    await recovers();
-  });
-
   it("serves on without the API server while its standby answers, and stops itself when both are gone", async () => {
     await start({ instances: 2 });
     const [postmaster, since] = [postmasterOf("base-1"), Date.now()];
@@ -255,13 +154,6 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     expect(logOf("base-2")).toMatch(/no longer holds the WAL/);
   });
 
-  it("replaces a standby whose claim is deleted", async () => {
-    await start({ instances: 2 });
-    await bed.client.delete(PersistentVolumeClaim, base.at("base-2"));
-    await eventually("a new standby", async () => (await base.status())?.instanceNames?.join() === "base-1,base-3");
-    await recovers();
-  });
-
   it("never runs initdb where the data of its only instance has gone", async () => {
     await start({ instances: 1 });
     base.kubelet.powerOff(base.at("base-1"));
@@ -269,36 +161,5 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     base.kubelet.powerOn(base.at("base-1"));
     await base.reaches(clusterPhases.waiting, /has lost the data/);
     expect(existsSync(dataOf("base-1"))).toBe(false);
-  });
-
-  it("raises and lowers a parameter that needs restarts, standby first", async () => {
-    await start({ instances: 2 });
-    for (const limit of ["150", "60"]) {
-      await base.change({ postgresql: { parameters: { max_connections: limit } } });
-      await eventually(`max_connections ${limit}`, async () => {
-        for (const name of ["base-1", "base-2"]) expect(await base.sql(name, "SHOW max_connections")).toEqual([limit]);
-        return base.healthy();
-      });
-    }
-    expect((await base.record()).epoch).toBe(1);
-    await recovers();
-  });
-
-  it("halts a change that keeps a standby from starting before it reaches the primary", async () => {
-    await start({ instances: 2 });
-    const postmaster = postmasterOf("base-1");
-    await base.change({ postgresql: { parameters: { shared_preload_libraries: "no_such_library" } } });
-    await base.reaches(clusterPhases.configuring, /base-2 refuses its settings.*no_such_library/);
-    await base.change({ postgresql: null });
-    await recovers();
-    expect(postmasterOf("base-1")).toBe(postmaster);
-  });
-
-  it("replaces its pods standbys first, with one switchover", async () => {
-    await start({ instances: 3 });
-    await base.change({ resources: { requests: { cpu: "10m" } } });
-    await takeover("base-1");
-    await recovers();
-    expect((await base.record()).timeline).toBe(2);
   });
 });

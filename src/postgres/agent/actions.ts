@@ -1,7 +1,7 @@
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { nameOf } from "../protocol/authority.ts";
 import type { Step, View } from "../protocol/view.ts";
-import { clone, rewind } from "./copy.ts";
+import { clone, rewind, salvageWal } from "./copy.ts";
 import { initialise } from "./initdb.ts";
 import type { Instance } from "./instance.ts";
 import { PrimaryProbe } from "./primary-probe.ts";
@@ -36,6 +36,7 @@ export async function perform(step: Action, snapshot: Snapshot, means: Means, si
       return clone(env, volume, step.from, signal);
     case "rewind":
       await instance.stop("fast");
+      if (step.salvage) await salvageWal(env, step.salvage);
       return rewind(env, volume, step.from, signal);
     case "start-primary":
       if (!instance.tuner.usable) throw new Error(`it cannot start on its settings: ${instance.tuner.refusal}`);

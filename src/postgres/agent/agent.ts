@@ -88,15 +88,17 @@ export class Agent {
     const { env, instance, volume } = this.#means;
     const { record, settings, phaseSince } = snapshot;
     this.#peers.track(record);
-    await instance.tuner.consider(settings.tuning);
+    // Trouble with settings or certificates must not hold up a failover.
+    const carryOn = (error: unknown): void => this.#warn(messageOf(error));
+    await this.#renewCredentials().catch(carryOn);
+    await instance.tuner.consider(settings.tuning).catch(carryOn);
     const others = Object.entries(record.members)
       .filter(([id, { state, address }]) => id !== env.self && state !== "retired" && address)
       .map(([id]) => id);
     const server = await instance.observe(others);
     if (server.state === "primary" || server.state === "standby") {
       const serving = server.state === "primary" && record.primary === env.self && !record.election;
-      // Trouble with settings or certificates must not hold up a failover.
-      await this.#tend(snapshot, serving).catch((error: unknown) => this.#warn(messageOf(error)));
+      await instance.tend(settings, this.#credentials, serving).catch(carryOn);
     }
     if (server.state === "standby") this.#hasStreamed ||= server.idleMs === 0;
     const now = performance.now();
@@ -116,9 +118,8 @@ export class Agent {
     return this.#view;
   }
 
-  async #tend({ settings }: Snapshot, serving: boolean): Promise<void> {
+  async #renewCredentials(): Promise<void> {
     const { env, instance } = this.#means;
-    await instance.tend(settings, this.#credentials, serving);
     if (performance.now() - this.#credentialsAt < credentialsEveryMs) return;
     this.#credentialsAt = performance.now();
     const credentials = await loadCredentials(env, this.#credentials);

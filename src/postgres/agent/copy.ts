@@ -1,9 +1,12 @@
-import { rm } from "node:fs/promises";
+import { copyFile, mkdir, readdir, rm } from "node:fs/promises";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Address } from "../protocol/authority.ts";
+import type { Position } from "../protocol/position.ts";
 import { peerConnection } from "./configuration.ts";
-import { exists } from "./files.ts";
+import { exists, flush } from "./files.ts";
+import { log } from "./log.ts";
 import { run } from "./programs.ts";
+import { segmentBytes, segmentStart } from "./timelines.ts";
 import type { DataVolume } from "./volume.ts";
 
 // Neither copy connects under the instance's own name, which would let it acknowledge commits.
@@ -25,6 +28,20 @@ export async function clone(
     ];
     await run("pg_basebackup", [source, `--pgdata=${folder}`, ...options], signal);
   });
+}
+
+/** Copies aside the WAL that a rewind would discard, for a person to read with pg_waldump. */
+export async function salvageWal({ dataFolder, volumeFolder }: AgentEnvironment, fork: Position): Promise<void> {
+  const target = `${volumeFolder}/diverged-${fork.timeline}-${fork.lsn.toString(16)}`;
+  await mkdir(target, { recursive: true });
+  for (const name of await readdir(`${dataFolder}/pg_wal`)) {
+    if (!/^[0-9A-F]{24}$/.test(name) || segmentStart(name) + segmentBytes <= fork.lsn) continue;
+    await copyFile(`${dataFolder}/pg_wal/${name}`, `${target}/${name}`);
+    await flush(`${target}/${name}`);
+  }
+  await flush(target);
+  await flush(volumeFolder);
+  log("warn", `WAL that the new primary lacks is kept in ${target}; delete it when it is no longer needed`);
 }
 
 /** Whatever goes wrong, the data stays marked as broken, and is cloned again. */

@@ -33,7 +33,7 @@ export async function renameDurably(from: string, to: string): Promise<void> {
   await flush(dirname(to));
 }
 
-async function flush(path: string): Promise<void> {
+export async function flush(path: string): Promise<void> {
   const handle = await open(path, "r");
   try {
     await handle.sync();

@@ -8,7 +8,7 @@ import type { InstanceId } from "../protocol/wire.ts";
 import type { Stance } from "./configuration.ts";
 import { log } from "./log.ts";
 import { type Session, selectOne, withSession } from "./session.ts";
-import { forkOf } from "./timelines.ts";
+import { forkOf, segmentStart } from "./timelines.ts";
 
 interface Slot {
   name: string;
@@ -32,8 +32,6 @@ const query = `
                                             'state', state, 'flushed', flush_lsn))
             FROM pg_replication_slots LEFT JOIN pg_stat_replication ON pid = active_pid AND application_name = slot_name
            WHERE starts_with(slot_name, 'amarre_')) AS slots`;
-
-const segmentBytes = 16n * 2n ** 20n;
 
 /** Watches a primary for as long as it runs, and keeps a slot on it for each other instance. */
 export class PrimaryProbe {
@@ -142,5 +140,5 @@ async function keepSlots(session: Session, slots: readonly Slot[], others: reado
 async function oldestWal(session: Session): Promise<bigint> {
   const sql = `SELECT min(substr(name, 9) COLLATE "C") AS name FROM pg_ls_waldir() WHERE name ~ '^[0-9A-F]{24}$'`;
   const { name } = await selectOne<{ name: string }>(session, sql);
-  return (BigInt(`0x${name.slice(0, 8)}`) << 32n) + BigInt(`0x${name.slice(8)}`) * segmentBytes;
+  return segmentStart(name);
 }

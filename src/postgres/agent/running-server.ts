@@ -80,8 +80,10 @@ export class RunningServer {
     try {
       const { generation, pending } = await selectOne<{ generation: string; pending: boolean }>(
         session,
+        // pending_restart stays set on a parameter that was added to the file and then taken out again.
         `SELECT current_setting('${generationParameter}') AS generation,
-                EXISTS (SELECT FROM pg_settings WHERE pending_restart) AS pending`,
+                EXISTS (SELECT FROM pg_settings WHERE pending_restart
+                        AND (source <> 'default' OR lower(name) IN (SELECT lower(name) FROM pg_file_settings))) AS pending`,
       );
       if (Number(generation) !== this.#generation) return undefined;
       this.needsRestart = pending;

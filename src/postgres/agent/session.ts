@@ -21,6 +21,8 @@ const safeguards = {
   idle_session_timeout: "0",
   default_transaction_read_only: "off",
   default_transaction_isolation: "read\\ committed",
+  session_preload_libraries: "",
+  local_preload_libraries: "",
   // A password's verifier passes through these sessions.
   log_statement: "none",
   log_min_error_statement: "panic",

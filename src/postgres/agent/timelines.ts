@@ -2,6 +2,13 @@ import { readdir, readFile, rm } from "node:fs/promises";
 import { type Position, parseLsn } from "../protocol/position.ts";
 import { exists, writeDurably } from "./files.ts";
 
+export const segmentBytes = 16n * 2n ** 20n;
+
+/** The first location in the WAL segment whose name ends in these 16 digits. */
+export function segmentStart(name: string): bigint {
+  return (BigInt(`0x${name.slice(-16, -8)}`) << 32n) + BigInt(`0x${name.slice(-8)}`) * segmentBytes;
+}
+
 const placeholder = "# This timeline was allotted to another instance.\n";
 
 function historyFile(dataFolder: string, timeline: number): string {

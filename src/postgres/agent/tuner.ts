@@ -53,9 +53,11 @@ export class Tuner {
   }
 
   async #faultIn(tuning: Tuning): Promise<string | undefined> {
-    for (const name of Object.keys(tuning.parameters)) {
+    for (const [name, value] of Object.entries(tuning.parameters)) {
       if (!isParameterName(name)) return `${JSON.stringify(name)} is not the name of a parameter`;
       if (isReservedParameter(name)) return `the parameter ${name} is set by the operator`;
+      const servesStandbys = /^max_(wal_senders|replication_slots)$/i.test(name);
+      if (servesStandbys && Number(value) < 10) return `the parameter ${name} must be at least 10, for the standbys`;
     }
     const { runFolder } = this.#env;
     const files = configurationFiles(this.#env, tuning, { quorum: unmeetableQuorum, admitsClients: false }, 0);

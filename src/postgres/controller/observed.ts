@@ -69,7 +69,7 @@ export function conditionOf(pod: Pod | undefined, type: "Ready" | "PodScheduled"
   return pod?.status?.conditions?.find((condition) => condition.type === type);
 }
 
-function reportOf(pod: Pod): Report | undefined {
+export function reportOf(pod: Pod): Report | undefined {
   const text = pod.metadata.annotations?.[reportAnnotation];
   try {
     return text === undefined ? undefined : parseReport(text);

@@ -32,7 +32,7 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
   if (record.systemId === undefined) return { phase: clusterPhases.firstPrimary, why: primary && troubleOf(primary) };
   if (!primary || (primary.doomed && !primary.healthy)) {
     if (canFailOver(observed)) return { phase: clusterPhases.failover, why: `the volume of ${name} is gone` };
-    const why = `the volume of ${name} is gone, and no standby is proven to hold every commit`;
+    const why = `the volume of ${name} is gone, and no standby is proven to hold every commit; see amarre pg promote --force`;
     return { phase: clusterPhases.unrecoverable, why };
   }
   // The kubelet's word on a dead node stands for a minute, so a standby may know better.

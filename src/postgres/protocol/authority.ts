@@ -3,6 +3,9 @@ import { decode, type InstanceId, instanceId, lsn } from "./wire.ts";
 
 const position = z.object({ timeline: z.int().min(1), lsn }).readonly();
 
+/** `lossy` marks a promotion without proof, past which other instances may hold acknowledged commits. */
+const fork = z.object({ timeline: z.int().min(1), lsn, lossy: z.literal(true).optional() }).readonly();
+
 const quorum = z.object({ voters: z.array(instanceId).readonly(), acks: z.int().min(0) }).readonly();
 /** Each commit waits for `acks` of the `voters`, which are sorted. */
 export type Quorum = z.output<typeof quorum>;
@@ -28,6 +31,8 @@ const election = z
     seals: z.record(instanceId, position).readonly(),
     /** It is promoting itself onto `lastTimeline`, and acknowledges nothing until the election is closed. */
     chosen: instanceId.optional(),
+    /** A person has allowed this instance to lead without proof that it holds every commit. */
+    forced: instanceId.optional(),
   })
   .readonly();
 export type Election = z.output<typeof election>;
@@ -48,7 +53,7 @@ const authority = z
     /** Absent until the first primary has been initialised. */
     systemId: z.string().optional(),
     timeline: z.int().min(1),
-    forks: z.array(position).readonly(),
+    forks: z.array(fork).readonly(),
     /** The highest timeline ever allotted, used or not. */
     lastTimeline: z.int().min(1),
     members: z.record(instanceId, member).readonly(),

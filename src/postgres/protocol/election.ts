@@ -48,6 +48,7 @@ export function holdsEveryCommit(record: Authority, { seals }: Election, positio
 function choiceStep(view: View, election: Election, { position, newestTimeline }: Seal): Step {
   const { record, self } = view;
   if (!holdsEveryCommit(record, election, position) && !mayLoseCommits(view)) {
+    if (election.forced === self) return wait("it waits until the old primary must have stopped itself");
     const absent = [record.primary, ...record.quorum.voters].filter((id) => !election.seals[id]);
     if (absent.length === 0) return wait("another instance is further on");
     const names = absent.map((id) => nameOf(record, id)).join(" or ");
@@ -64,7 +65,8 @@ function choiceStep(view: View, election: Election, { position, newestTimeline }
 /** With no overlap, only the old primary's own deadline stops it from acknowledging more. */
 function mayLoseCommits({ policy, record, self, phaseMs }: View): boolean {
   const voted = record.quorum.voters.includes(self) && record.quorum.acks === 0;
-  return policy.durability === "async" && voted && phaseMs >= timing.lossyWaitMs;
+  const allowed = record.election?.forced === self || (policy.durability === "async" && voted);
+  return allowed && phaseMs >= timing.lossyWaitMs;
 }
 
 /** A matter of preference, never of safety, so each wait has an end. */
@@ -106,10 +108,15 @@ function promotionStep(view: View, election: Election): Step {
   return openElection(view, "its promotion was interrupted");
 }
 
-function closeElection(view: View, { seals }: Election, { timeline }: Primary, fork: Position): Step {
+function closeElection(view: View, election: Election, { timeline }: Primary, fork: Position): Step {
   const { record, self } = view;
+  const { seals } = election;
+  const proven = holdsEveryCommit(record, election, seals[self] ?? fork);
   const earlier = record.forks.filter((old) => old.timeline < fork.timeline);
-  const lineage = { timeline, forks: [...earlier, fork].slice(-rememberedForks) };
+  const lineage = {
+    timeline,
+    forks: [...earlier, proven ? fork : { ...fork, lossy: true as const }].slice(-rememberedForks),
+  };
   const followers = record.enabled.voters.filter((id) => {
     const seal = seals[id];
     return id !== self && seal?.timeline === fork.timeline && isOnLineage(seal, lineage) && living(view, id);

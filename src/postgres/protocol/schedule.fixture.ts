@@ -10,7 +10,7 @@ export interface Outcome {
   readonly timelines: number;
 }
 
-function seeded(seed: number): () => number {
+export function seeded(seed: number): () => number {
   let state = Math.imul(seed, 0x9e3779b1) | 1;
   return () => {
     state ^= state << 13;

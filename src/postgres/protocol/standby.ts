@@ -64,7 +64,11 @@ function isCurrent({ record }: View, source: { epoch: number; address: Address }
 
 function joinStep(view: View, { position, newestTimeline }: Seal, address: Address): Step {
   const { record } = view;
-  if (!isOnLineage(position, record)) return rebuild(view, "rewind", address, "it holds WAL that the primary lacks");
+  if (!isOnLineage(position, record)) {
+    const step = rebuild(view, "rewind", address, "it holds WAL that the primary lacks");
+    const fork = record.forks.findLast(({ timeline }) => timeline <= position.timeline);
+    return step.do === "rewind" && fork?.lossy ? { ...step, salvage: fork } : step;
+  }
   if (!isOnLineage({ timeline: newestTimeline, lsn: 0n }, record)) {
     return rebuild(view, "clone", address, "its recovery aims at an abandoned timeline");
   }

@@ -104,7 +104,8 @@ export type Step =
   | { readonly do: "record"; readonly record: Authority; readonly why: string }
   | { readonly do: "remember-epoch" }
   | { readonly do: "initdb" }
-  | { readonly do: "clone" | "rewind"; readonly from: Address; readonly why: string }
+  /** The WAL from `salvage` on may hold acknowledged commits, and is copied aside first. */
+  | { readonly do: "clone" | "rewind"; readonly from: Address; readonly why: string; readonly salvage?: Position }
   /** Starts only if the compare-and-swap succeeds, which also voids any earlier write still on its way. */
   | { readonly do: "start-primary"; readonly record: Authority }
   | { readonly do: "start-standby"; readonly source?: Source }

@@ -1,0 +1,55 @@
+import { Command, Option } from "commander";
+import { durationMs } from "../kube/duration.ts";
+
+interface ClusterFlags {
+  readonly namespace?: string;
+  readonly context?: string;
+  readonly kubeconfig?: string;
+}
+
+function clusterCommand(name: string): Command {
+  return new Command(name)
+    .argument("<cluster>", "the Cluster's name")
+    .option("-n, --namespace <name>", "its namespace")
+    .option("--kubeconfig <file>", "the kubeconfig to use")
+    .option("--context <name>", "the context to use");
+}
+
+async function connect(flags: ClusterFlags) {
+  return (await import("../kube/client.ts")).Client.connect(flags);
+}
+
+const status = clusterCommand("status")
+  .description("Show a Cluster's instances, and whether it would survive the loss of its primary")
+  .addOption(new Option("-o, --output <format>", "the format").choices(["table", "json", "yaml"]).default("table"))
+  .action(async (name: string, flags: ClusterFlags & { readonly output: string }) => {
+    const [{ readOverview }, { statusText }] = await Promise.all([
+      import("../postgres/overview.ts"),
+      import("./pg/status.ts"),
+    ]);
+    console.log(
+      statusText(await readOverview(await connect(flags), { name, namespace: flags.namespace }), flags.output),
+    );
+  });
+
+const promote = clusterCommand("promote")
+  .description("Make an instance the primary, without losing a commit")
+  .argument("<instance>", "its name or number")
+  .option("--force", "even if it may lack acknowledged commits, which are then lost")
+  .option("--timeout <duration>", "how long to wait before calling it off", "2m")
+  .action(
+    async (
+      name: string,
+      instance: string,
+      flags: ClusterFlags & { readonly force?: boolean; readonly timeout: string },
+    ) => {
+      const options = { force: flags.force ?? false, timeoutMs: durationMs(flags.timeout), tell: console.error };
+      const { promote } = await import("../postgres/promotion.ts");
+      await promote(await connect(flags), { name, namespace: flags.namespace }, instance, options);
+    },
+  );
+
+export const pgCommand = new Command("pg")
+  .description("Look after PostgreSQL Clusters")
+  .addCommand(status)
+  .addCommand(promote);

@@ -1,0 +1,36 @@
+import { dump } from "js-yaml";
+import type { Overview } from "../../postgres/overview.ts";
+import { columns, printable } from "../plan/text.ts";
+
+export function statusText({ cluster, record, instances }: Overview, format: string): string {
+  const { phase, phaseReason, conditions } = cluster.status ?? {};
+  const failover = conditions?.find(({ type }) => type === "FailoverReady");
+  const document = {
+    name: cluster.metadata.name,
+    namespace: cluster.metadata.namespace,
+    phase,
+    phaseReason,
+    timeline: record.timeline,
+    failoverReady: failover?.status === "True",
+    instances: instances.map(({ id: _, ...instance }) => instance),
+  };
+  if (format === "json") return JSON.stringify(document, null, 2);
+  if (format === "yaml") return dump(JSON.parse(JSON.stringify(document)), { lineWidth: -1 }).trimEnd();
+  const summary = [
+    `Status:    ${[phase ?? "unknown", phaseReason].filter(Boolean).join(": ")}`,
+    `Failover:  ${document.failoverReady ? "ready" : "not ready"}${failover ? `; ${failover.message}` : ""}`,
+    `Timeline:  ${record.timeline}`,
+  ];
+  const rows = instances.map(({ name, role = "none", voter, node = "none", detail }) => [
+    name,
+    role,
+    voter ? "yes" : "no",
+    node,
+    detail,
+  ]);
+  return [
+    ...summary.map(printable),
+    "",
+    ...columns([["INSTANCE", "ROLE", "VOTER", "NODE", "LAST REPORT"], ...rows]),
+  ].join("\n");
+}

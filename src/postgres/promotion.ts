@@ -1,0 +1,83 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../kube/client.ts";
+import type { ObjectKey } from "../kube/kind.ts";
+import { swapAuthority } from "./authority-object.ts";
+import { type Overview, readOverview } from "./overview.ts";
+import { type Authority, nameOf, revised } from "./protocol/authority.ts";
+import type { InstanceId } from "./protocol/wire.ts";
+
+export interface PromotionOptions {
+  /** Lets the instance lead even if it cannot be proven to hold every acknowledged commit. */
+  readonly force: boolean;
+  readonly timeoutMs: number;
+  readonly tell: (message: string) => void;
+}
+
+/** Makes an instance, given by name or number, the primary. The agents do the work; this asks, and waits. */
+export async function promote(
+  client: Client,
+  key: ObjectKey,
+  instance: string,
+  options: PromotionOptions,
+): Promise<void> {
+  const { force, timeoutMs, tell } = options;
+  const first = await readOverview(client, key);
+  const { id, name } = memberNamed(first, instance);
+  const leads = ({ primary, election }: Authority): boolean => primary === id && !election;
+  const amend = async (change: (record: Authority) => Authority | undefined): Promise<Overview> => {
+    for (;;) {
+      const overview = await readOverview(client, key);
+      const next = change(overview.record);
+      if (!next || (await swapAuthority(client, overview.object, next, 10_000))) return overview;
+    }
+  };
+
+  const { record: before } = await amend((record) => {
+    if (leads(record)) return record.successor ? revised(record, { successor: undefined }) : undefined;
+    if (record.systemId === undefined) throw new Error(`Cluster ${key.name} has not been initialised yet`);
+    if (!force) return revised(record, { successor: id });
+    return revised(record, {
+      epoch: record.epoch + 1,
+      successor: id,
+      election: { planned: false, seals: {}, forced: id },
+    });
+  });
+  if (leads(before)) return tell(`${name} is already the primary`);
+  const old = nameOf(before, before.primary);
+  tell(
+    force
+      ? `Forcing an election. Any commit of ${old} that never reached ${name} may be lost`
+      : `Asking ${old} to hand over to ${name}`,
+  );
+
+  for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; await sleep(200)) {
+    const { record } = await readOverview(client, key);
+    if (leads(record)) return tell(`${name} is the primary`);
+    if (!record.election && record.successor !== id) {
+      throw new Error(`${nameOf(record, record.primary)} is the primary: ${name} was behind it, or is leaving`);
+    }
+  }
+  const last = await amend((record) => withdrawal(record, id));
+  if (leads(last.record)) return tell(`${name} is the primary`);
+  const details = last.instances.map((each) => `${each.name}: ${each.detail}`).join("; ");
+  const outcome = last.record.election ? "an election is still open" : "the switchover is called off";
+  throw new Error(`${name} has not taken over, and ${outcome} (${details})`);
+}
+
+/** A request that was left standing would be acted on at some later, unwatched moment. */
+function withdrawal(record: Authority, id: InstanceId): Authority | undefined {
+  if (record.successor !== id) return undefined;
+  return revised(record, {
+    successor: undefined,
+    election: record.election && { ...record.election, forced: undefined },
+  });
+}
+
+function memberNamed({ cluster, record, instances }: Overview, instance: string) {
+  const active = instances.filter(({ id }) => record.members[id]?.state === "active");
+  const found = active.find(({ name }) => name === instance || name === `${cluster.metadata.name}-${instance}`);
+  if (found) return found;
+  throw new Error(
+    `Cluster ${cluster.metadata.name} has no instance ${instance}; it has ${active.map(({ name }) => name).join(", ")}`,
+  );
+}
