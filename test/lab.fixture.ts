@@ -50,7 +50,7 @@ export interface Lab {
 
 export function labAt(root: string): Lab {
   const home = homeAt(root);
-  const env = { AMARRE_HOME: root, KUBECONFIG: home.kubeconfig, KUBECACHEDIR: join(home.cluster, "kubectl-cache") };
+  const env = { AMARRE_HOME: root, KUBECONFIG: home.kubeconfig, KUBECACHEDIR: home.kubectlCache };
   const here = (options?: CommandOptions) => ({ ...options, env: { ...env, ...options?.env } });
   return {
     home,

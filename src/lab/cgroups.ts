@@ -65,6 +65,15 @@ export async function createCgroup(cgroup: Cgroup): Promise<void> {
   }
 }
 
+/**
+ * Under v1 a new cgroup competes with each process beside it as one process would, so a parallel build in the same
+ * shell would starve the whole cluster. Under v2 its neighbours are whole slices, and the default is fair.
+ */
+export async function weighAsSeveralProcesses(cgroup: Cgroup): Promise<void> {
+  for (const file of cgroup.map((folder) => join(folder, "cpu.shares")).filter(existsSync))
+    await writeFile(file, String(8 * 1024));
+}
+
 async function passControllersOn(folder: string): Promise<void> {
   const words = async (name: string) => (await readFile(join(folder, name), "utf8")).split(/\s+/);
   const [present, passed] = await Promise.all([words("cgroup.controllers"), words("cgroup.subtree_control")]);

@@ -19,6 +19,7 @@ export function homeAt(root: string) {
     /** Why the supervisor gave up. */
     failure: at("failure.txt"),
     kubeconfig: at("kubeconfig"),
+    kubectlCache: at("kubectl-cache"),
     bin: at("bin"),
     logs: at("logs"),
     controlPlane: at("control-plane"),

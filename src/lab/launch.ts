@@ -8,7 +8,14 @@ import { reservePort } from "../control-plane/port.ts";
 import { lastLines } from "../control-plane/run.ts";
 import { findProgram } from "../control-plane/toolchain.ts";
 import { packagePath } from "../image/package-root.ts";
-import { childOf, createCgroup, findHierarchies, inCgroup, newClusterCgroup } from "./cgroups.ts";
+import {
+  childOf,
+  createCgroup,
+  findHierarchies,
+  inCgroup,
+  newClusterCgroup,
+  weighAsSeveralProcesses,
+} from "./cgroups.ts";
 import { type Home, unlessMissing } from "./home.ts";
 import { identify } from "./process-identity.ts";
 import { type ClusterState, writeState } from "./state.ts";
@@ -57,6 +64,7 @@ async function confined(cgroups: readonly string[], command: readonly string[]) 
   const [unshare, tini] = [await findProgram("unshare"), await findProgram("tini-static")];
   const cgroup = childOf(cgroups, "control");
   await createCgroup(cgroups);
+  await weighAsSeveralProcesses(cgroups);
   await createCgroup(cgroup);
   const processes = [unshare.path, "--pid", "--mount-proc", "--propagation", "slave", "--fork", "--kill-child"];
   return inCgroup(cgroup, [...processes, tini.path, "--", unshare.path, "--net", ...command]);

@@ -9,13 +9,13 @@ export type ProcessIdentity = z.infer<typeof ProcessIdentity>;
 
 const bootId = (): string => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
 
-function statOf(pid: number): { parent: number; startTicks: string } | undefined {
+function statOf(pid: number): { parent: number; startTicks: string; dead: boolean } | undefined {
   try {
     const line = readFileSync(`/proc/${pid}/stat`, "utf8");
     // The fields from the third on. The second is a name that may hold spaces and brackets.
     const fields = line.slice(line.lastIndexOf(")") + 2).split(" ");
     const dead = fields[0] === "Z" && fields[17] === "1";
-    return dead ? undefined : { parent: Number(fields[1]), startTicks: fields[19] ?? "" };
+    return { parent: Number(fields[1]), startTicks: fields[19] ?? "", dead };
   } catch (error) {
     if (["ENOENT", "ESRCH", "EACCES", "EPERM"].includes(String(codeOf(error)))) return undefined;
     throw error;
@@ -28,7 +28,12 @@ export function identify(pid: number): ProcessIdentity | undefined {
 }
 
 export function isAlive(identity: ProcessIdentity | undefined): boolean {
-  return identity?.bootId === bootId() && statOf(identity.pid)?.startTicks === identity.startTicks;
+  return identity !== undefined && entryOf(identity)?.dead === false;
+}
+
+function entryOf(identity: ProcessIdentity): ReturnType<typeof statOf> {
+  const stat = statOf(identity.pid);
+  return identity.bootId === bootId() && stat?.startTicks === identity.startTicks ? stat : undefined;
 }
 
 /** A process and all below it, if it is still alive. */
@@ -45,6 +50,9 @@ export async function killTree(top: ProcessIdentity): Promise<void> {
   const tree = processTree(top);
   for (const member of tree) if (isAlive(member)) kill(member.pid);
   await waitFor(`process ${top.pid} and its children to end`, () => !tree.some(isAlive));
+  // `ps` lists them until init has collected them, which a container's init may never do.
+  const patienceEndsMs = performance.now() + 3_000;
+  await waitFor("init to collect them", () => !tree.some(entryOf) || performance.now() > patienceEndsMs);
 }
 
 export function kill(pid: number): void {

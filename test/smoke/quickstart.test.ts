@@ -25,7 +25,7 @@ test("npm start runs PostgreSQL on nodes launched for it, twice does no harm, an
   const nodes = (await lab.kubectl(["get", "pods", "-o", "jsonpath={.items[*].spec.nodeName}"])).split(" ");
   expect(new Set(nodes).size).toBe(2);
   for (const node of nodes) expect(output).toMatch(new RegExp(`${node} .* quickstart-\\d +0\\.\\d*[1-9]`));
-  expect(output).toMatch(/18\.\d+ +\| quickstart-2 +\| streaming/);
+  expect(output).toMatch(/18\.\d+ +\| \S+ +\| streaming/);
   expect(output).toContain("amarre down");
 
   await sql("quickstart-1", "CREATE TABLE kept AS SELECT 42 AS answer");

@@ -15,45 +15,45 @@ import { columns, priceCells } from "../plan/text.ts";
 
 export const example = (): string => packagePath("examples", "quickstart.yaml");
 const database = { namespace: "default", name: "quickstart" };
+const query = `SELECT current_setting('server_version') AS postgresql, client_addr AS replica, state, sync_state
+FROM pg_stat_replication`;
 const timeoutMs = 4 * 60_000;
 
 interface Scene {
-  readonly cluster: Cluster | undefined;
   readonly claims: readonly NodeClaim[];
   readonly pods: readonly Pod[];
+  readonly primary: string;
+  /** What the primary answered to `query`. */
+  readonly answer: string | undefined;
 }
 
 export async function tour(home: Home, simulated: boolean): Promise<void> {
   // Named outright, so that the user's own context can never be the one that is changed.
-  const target = ["--kubeconfig", home.kubeconfig, "--cache-dir", "", "--namespace", database.namespace];
+  const target = ["--kubeconfig", home.kubeconfig, "--cache-dir", home.kubectlCache, "--namespace", database.namespace];
   const kubectl = (...args: string[]) => run(join(home.bin, "kubectl"), [...target, ...args]);
   console.error("Applying examples/quickstart.yaml");
   console.error((await kubectl("apply", "-f", example())).trimEnd().replace(/^/gm, "  "));
 
-  const scene = await follow(await Client.connect({ kubeconfig: home.kubeconfig }), simulated).catch((error) => {
+  const ask = (pod: string) => kubectl("exec", pod, "-c", "postgres", "--", "psql", "-d", "app", "-c", query);
+  const client = await Client.connect({ kubeconfig: home.kubeconfig });
+  const scene = await follow(client, simulated ? undefined : ask).catch((error: unknown) => {
     const look = `eval "$(${asTyped(home, "env")})"; kubectl describe cluster ${database.name}; kubectl get events`;
-    throw new Error(`${messageOf(error)}. See why with: ${look}`, { cause: error });
+    throw new Error(`${messageOf(error)}\nSee why with: ${look}`, { cause: error });
   });
   console.log(`\n${nodeTable(scene).join("\n")}\n`);
-  const primary = scene.cluster?.status?.currentPrimary ?? `${database.name}-1`;
-  if (simulated) {
-    console.log("These nodes are simulated: no container runs, so there is no database to query.\n");
-  } else {
-    const query = `SELECT current_setting('server_version') AS postgresql, application_name AS replica, state, sync_state
-FROM pg_stat_replication`;
-    console.log(`On the primary, ${primary}:\n${query};`);
-    console.log(await kubectl("exec", primary, "-c", "postgres", "--", "psql", "-d", "app", "-c", query));
-  }
-  console.log(nextSteps(home, simulated, primary).join("\n"));
+  if (simulated) console.log("These nodes are simulated: no container runs, so there is no database to query.");
+  else console.log(`On the primary, ${scene.primary}:\n${query};\n${scene.answer?.trimEnd()}`);
+  console.log(`\n${nextSteps(home, simulated, scene.primary).join("\n")}`);
 }
 
-/** Prints each change until the database is up. With simulated nodes, that is as far as its pods having nodes. */
-async function follow(client: Client, simulated: boolean): Promise<Scene> {
+/** Prints each change until the database answers or, with nobody to `ask`, until its pods have nodes. */
+async function follow(client: Client, ask?: (pod: string) => Promise<string>): Promise<Scene> {
   const said = new Map<string, string>();
   const tell = (subject: string, state: string | undefined) => {
     if (state && said.get(subject) !== state) console.error(`${subject}: ${state}`);
     if (state) said.set(subject, state);
   };
+  let problem = "";
   const look = async (): Promise<Scene | false> => {
     const labelSelector = `${clusterLabels.cluster}=${database.name}`;
     const [cluster, claims, pods] = await Promise.all([
@@ -63,14 +63,26 @@ async function follow(client: Client, simulated: boolean): Promise<Scene> {
     ]);
     for (const claim of claims) {
       const type = claim.metadata.labels?.[nodeLabels.instanceType];
-      tell(`Node ${claim.metadata.name}`, isReady(claim) ? "Ready" : `launching a ${type}`);
+      tell(`Node ${claim.metadata.name}`, isReady(claim) ? "Ready" : `launching (${type})`);
     }
-    tell(`Cluster ${database.name}`, cluster?.status?.phase);
-    const placed = pods.length > 0 && pods.every(isReady) && claims.every(isReady);
-    const healthy = cluster?.status?.phase === clusterPhases.healthy && pods.length === cluster.spec.instances;
-    return placed && (simulated || healthy) && { cluster, claims, pods };
+    if (ask) tell(`Cluster ${database.name}`, cluster?.status?.phase);
+    const placed = pods.length === cluster?.spec.instances && pods.every(isReady) && claims.every(isReady);
+    problem = cluster?.status?.phaseReason ?? "";
+    const primary = cluster?.status?.currentPrimary ?? "";
+    if (!placed || (ask && cluster.status?.phase !== clusterPhases.healthy)) return false;
+    // Just after a restart the objects still tell of the earlier run, so only an answer counts.
+    const answer = await ask?.(primary);
+    const replicating = answer === undefined || pods.length === 1 || answer.includes("streaming");
+    return replicating && { claims, pods, primary, answer };
   };
-  return waitFor(`the Cluster ${database.name} to be healthy`, look, timeoutMs);
+  const attempt = () =>
+    look().catch((error: unknown) => {
+      problem = messageOf(error);
+      return undefined;
+    });
+  return waitFor(`the Cluster ${database.name} to be healthy`, attempt, timeoutMs).catch((error: unknown) => {
+    throw new Error([messageOf(error), problem].filter(Boolean).join(": "), { cause: error });
+  });
 }
 
 function isReady({ status }: NodeClaim | Pod): boolean {
@@ -102,12 +114,15 @@ function nextSteps(home: Home, simulated: boolean, primary: string): string[] {
     `eval "$(${asTyped(home, "env")})"`,
     "kubectl get cluster,nodeclaims,pods",
     ...psql,
-    "kubectl create deployment web --image registry.k8s.io/pause:3.10 --replicas 20",
+    `kubectl scale cluster ${database.name} --replicas 3`,
   ];
   return [
     "The cluster is still running. Next:",
     ...commands.map((command) => `  ${command}`),
     "To remove it, with its data:",
     `  ${asTyped(home, "down", { sudo: needsSudo(simulated) })}`,
+    ...(simulated
+      ? ["For real nodes and a real database, remove it and run npm start as root, or let it use sudo."]
+      : []),
   ];
 }
