@@ -7,11 +7,13 @@ export interface Run {
   readonly exitCode: number | null;
   readonly stderr: string;
   readonly seconds: number;
+  /** On all threads. Unlike `seconds`, it changes little on a busy machine. */
+  readonly cpuSeconds: number;
   readonly peakMiB: number;
 }
 
-const reportPeak = `import { writeSync } from "node:fs";
-process.on("exit", () => writeSync(3, String(process.resourceUsage().maxRSS)));`;
+const reportUsage = `import { writeSync } from "node:fs";
+process.on("exit", () => writeSync(3, JSON.stringify(process.resourceUsage())));`;
 
 /** Runs the built `amarre plan` as a user would, and measures the whole process. The plan is written to `planFile`. */
 export function runPlan(input: string, planFile: string): Run {
@@ -20,7 +22,7 @@ export function runPlan(input: string, planFile: string): Run {
   const started = performance.now();
   const child = spawnSync(
     process.execPath,
-    ["--import", `data:text/javascript,${encodeURIComponent(reportPeak)}`, ...command],
+    ["--import", `data:text/javascript,${encodeURIComponent(reportUsage)}`, ...command],
     {
       stdio: ["ignore", output, "pipe", "pipe"],
       encoding: "utf8",
@@ -29,7 +31,9 @@ export function runPlan(input: string, planFile: string): Run {
   const seconds = (performance.now() - started) / 1000;
   closeSync(output);
   if (child.error) throw child.error;
-  return { exitCode: child.status, stderr: child.stderr, seconds, peakMiB: Number(child.output[3]) / 1024 };
+  const { maxRSS, userCPUTime, systemCPUTime }: NodeJS.ResourceUsage = JSON.parse(child.output[3] || "{}");
+  const cpuSeconds = (userCPUTime + systemCPUTime) / 1e6;
+  return { exitCode: child.status, stderr: child.stderr, seconds, cpuSeconds, peakMiB: maxRSS / 1024 };
 }
 
 /** What the independent checker holds against a plan, if anything. */

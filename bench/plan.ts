@@ -114,6 +114,7 @@ function measure({ name, file, checked, targets }: Case): boolean {
     ...[after, lowerBound, after / lowerBound].map((figure) => figure.toFixed(3)),
     ...(reference ? [after / reference.reached, after / reference.bound].map((ratio) => ratio.toFixed(3)) : ["-", "-"]),
     seconds.toFixed(2),
+    median.cpuSeconds.toFixed(2),
     peakMiB.toFixed(0),
     misses.length > 0 ? `MISSED: ${misses.join("; ")}` : `ok (${remarks.join(", ")})`,
   );
@@ -125,7 +126,20 @@ console.log(
 );
 console.log(`Whole process, median time and highest peak of ${flags.runs} runs; costs in USD an hour.`);
 if (!existsSync(folder)) console.log(`${folder} is absent, so only the generated workloads run.`);
-printRow("workload", "pods", "nodes", "cost", "bound", "/bound", "/reached", "/ref.bound", "seconds", "MiB", "result");
+printRow(
+  "workload",
+  "pods",
+  "nodes",
+  "cost",
+  "bound",
+  "/bound",
+  "/reached",
+  "/ref.bound",
+  "seconds",
+  "cpu",
+  "MiB",
+  "result",
+);
 try {
   if (cases.map(measure).includes(false)) process.exitCode = 1;
 } finally {
