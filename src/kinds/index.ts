@@ -1,5 +1,22 @@
+/** `amarre/kinds`: Kubernetes' own kinds with the types of their parts, and the kinds that Amarre serves. */
+export * from "../kube/generated/admission.ts";
+export { CustomResourceDefinition, type JSONSchemaProps } from "../kube/generated/apiextensions.ts";
+export * from "../kube/generated/apps.ts";
+export * from "../kube/generated/autoscaling.ts";
+export * from "../kube/generated/batch.ts";
+export * from "../kube/generated/coordination.ts";
+export * from "../kube/generated/core.ts";
+export { type Endpoint, EndpointSlice } from "../kube/generated/discovery.ts";
+export type * from "../kube/generated/meta.ts";
+export * from "../kube/generated/networking.ts";
+export * from "../kube/generated/node.ts";
+export * from "../kube/generated/policy.ts";
+export * from "../kube/generated/rbac.ts";
+export * from "../kube/generated/scheduling.ts";
+export * from "../kube/generated/storage.ts";
 export { AKSNodeClass } from "./aks-node-class.ts";
 export { Cluster } from "./cluster.ts";
+export { clusterLabels, clusterPhases } from "./cluster-names.ts";
 export { EC2NodeClass } from "./ec2-node-class.ts";
 export { LocalNodeClass } from "./local-node-class.ts";
 export { NodeClaim } from "./node-claim.ts";

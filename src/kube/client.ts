@@ -1,5 +1,5 @@
 import { type Connection, inClusterConnection } from "./connection.ts";
-import { isApiError } from "./errors.ts";
+import { ApiError, isApiError } from "./errors.ts";
 import {
   type DraftOf,
   groupOf,
@@ -66,13 +66,17 @@ export class Client {
 
   /** Any call, for what the methods below do not cover. The reply is trusted to be a `Reply`. */
   async request<Reply = unknown>(call: Call): Promise<Reply> {
-    return JSON.parse((await this.transport.text(call)) || "null");
+    const reply = await this.transport.text(call);
+    try {
+      return JSON.parse(reply || "null");
+    } catch {
+      throw new Error(`${this.server}${call.path} did not answer in JSON; is that a Kubernetes API server?`);
+    }
   }
 
   /** The path of one object, or of its subresource. */
   pathOf(kind: Kind, { name, namespace }: ObjectKey, subresource?: string): string {
-    if (["", ".", ".."].includes(name)) throw new Error(`${JSON.stringify(name)} is not a name for a ${kind.kind}`);
-    const path = `${collectionPath(kind, namespace ?? this.namespace)}/${encodeURIComponent(name)}`;
+    const path = `${collectionPath(kind, namespace || this.namespace)}/${segment(name, kind.kind)}`;
     return subresource ? `${path}/${subresource}` : path;
   }
 
@@ -83,7 +87,7 @@ export class Client {
 
   async list<K extends Kind>(kind: K, options?: ListOptions): Promise<Stored<ObjectOf<K>>[]> {
     const objects: Stored<ObjectOf<K>>[] = [];
-    for await (const { items } of this.pages(kind, options)) objects.push(...items);
+    for await (const { items } of this.pages(kind, options)) for (const item of items) objects.push(item);
     return objects;
   }
 
@@ -104,7 +108,7 @@ export class Client {
   }
 
   create<K extends Kind>(kind: K, draft: DraftOf<K>, options?: WriteOptions): Promise<Stored<ObjectOf<K>>> {
-    const path = collectionPath(kind, draft.metadata.namespace ?? this.namespace);
+    const path = collectionPath(kind, draft.metadata.namespace || this.namespace);
     return this.#write({ method: "POST", path, body: typed(kind, draft) }, options);
   }
 
@@ -169,18 +173,26 @@ export class Client {
 }
 
 /** Whether an object is marked for deletion and something still keeps it. */
-export function isLingering({ metadata }: KubeObject): boolean {
-  return Boolean(metadata.deletionTimestamp && (metadata.finalizers?.length || metadata.deletionGracePeriodSeconds));
+export function isLingering({ apiVersion, kind, metadata }: KubeObject): boolean {
+  // A Namespace keeps its finalizers in its spec.
+  const kept = metadata.finalizers?.length || (apiVersion === "v1" && kind === "Namespace");
+  return Boolean(metadata.deletionTimestamp && (kept || metadata.deletionGracePeriodSeconds));
 }
 
 export function collectionPath(kind: Kind, namespace?: string): string {
-  const scope = kind.namespaced && namespace ? `/namespaces/${encodeURIComponent(namespace)}` : "";
+  const scope = kind.namespaced && namespace ? `/namespaces/${segment(namespace, "Namespace")}` : "";
   return `${versionPath(kind.apiVersion)}${scope}/${kind.plural}`;
 }
 
 export function ignoreNotFound(error: unknown): undefined {
   if (isApiError(error, 404)) return undefined;
   throw error;
+}
+
+/** These three would turn the path into that of a collection, or of another object. */
+function segment(name: string, kind: string): string {
+  if (!["", ".", ".."].includes(name)) return encodeURIComponent(name);
+  throw new ApiError(400, "BadRequest", `${JSON.stringify(name)} is not a name for a ${kind}`);
 }
 
 function versionPath(apiVersion: string): string {

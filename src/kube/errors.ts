@@ -1,4 +1,4 @@
-/** The API server answered, and refused. */
+/** A call was refused, with the status that the API server gives. */
 export class ApiError extends Error {
   override readonly name = "ApiError";
   /** The HTTP status. */

@@ -6,6 +6,7 @@ import { z } from "zod";
 import { type Connection, cachedCredentials, type ExpiringIdentity, tokenFromFile } from "./connection.ts";
 import { codeOf, messageOf } from "./errors.ts";
 import { ExecPlugin, runExecPlugin } from "./exec-plugin.ts";
+import { proxyFromEnvironment } from "./proxy.ts";
 
 export interface KubeconfigChoice {
   /** The default is the files in `KUBECONFIG`, merged, or else `~/.kube/config`. */
@@ -58,23 +59,43 @@ async function readKubeconfig(path: string, required: boolean): Promise<File[]> 
   }
 }
 
+interface Origin {
+  readonly directory: string;
+  /** How an error about the entry begins. */
+  readonly where: string;
+}
+
 /** As in kubectl, the first file that names an entry wins, and paths in it are relative to that file. */
 function find<Entry extends { name: string }>(
   files: readonly File[],
   what: string,
   name: string,
   entries: (file: File) => readonly Entry[] | null | undefined,
-): Entry & { readonly directory: string } {
+): Entry & Origin {
   for (const file of files) {
     const entry = entries(file)?.find((candidate) => candidate.name === name);
-    if (entry) return { ...entry, directory: dirname(file.path) };
+    if (entry) return { ...entry, directory: dirname(file.path), where: `kubeconfig ${file.path}: ${what} "${name}"` };
   }
   throw new Error(`kubeconfig ${files.map((file) => file.path).join(", ")}: there is no ${what} "${name}"`);
 }
 
-async function pem(directory: string, data?: string | null, path?: string | null): Promise<string | undefined> {
+async function pem(
+  { directory, where }: Origin,
+  data?: string | null,
+  path?: string | null,
+): Promise<string | undefined> {
   if (data) return Buffer.from(data, "base64").toString();
-  return path ? readFile(resolve(directory, path), "utf8") : undefined;
+  return path ? readFile(resolve(directory, path), "utf8").catch(blame(where)) : undefined;
+}
+
+function blame(where: string): (error: unknown) => never {
+  return (error) => {
+    throw new Error(`${where}: ${messageOf(error)}`);
+  };
+}
+
+function isUrl(text: string, protocols: RegExp): boolean {
+  return URL.canParse(text) && protocols.test(new URL(text).protocol);
 }
 
 /** The connection of the chosen context, or undefined when there is no kubeconfig at all. */
@@ -87,26 +108,35 @@ export async function kubeconfigConnection(
   const paths = choice.kubeconfig ? [choice.kubeconfig] : defaults;
   const files = (await Promise.all(paths.map((path) => readKubeconfig(path, Boolean(choice.kubeconfig))))).flat();
   if (files.length === 0) return undefined;
-  const name = choice.context ?? files.find((file) => file["current-context"])?.["current-context"];
+  const name = choice.context || files.find((file) => file["current-context"])?.["current-context"];
   if (!name) throw new Error(`kubeconfig ${paths.join(", ")}: there is no current context; choose one with --context`);
 
   const { context } = find(files, "context", name, (file) => file.contexts);
-  const { cluster, directory } = find(files, "cluster", context.cluster, (file) => file.clusters);
-  if (!cluster.server) throw new Error(`kubeconfig: cluster "${context.cluster}" has no server`);
-  const account = context.user ? find(files, "user", context.user, (file) => file.users) : undefined;
-  const [user, home] = [account?.user ?? {}, account?.directory ?? directory];
-  for (const field of ["auth-provider", "username"] as const) {
-    if (user[field])
-      throw new Error(`kubeconfig: user "${context.user}": ${field} is not supported; use an exec plugin`);
+  const { cluster, ...origin } = find(files, "cluster", context.cluster, (file) => file.clusters);
+  const server = cluster.server?.includes("://") ? cluster.server : `https://${cluster.server ?? ""}`;
+  if (!isUrl(server, /^https?:$/)) throw new Error(`${origin.where}: server must be a URL such as https://HOST:6443`);
+  const proxyUrl = cluster["proxy-url"] || proxyFromEnvironment(server, env);
+  if (proxyUrl && !isUrl(proxyUrl, /^(https?|socks5h?):$/)) {
+    const source = cluster["proxy-url"] ? `${origin.where}: proxy-url` : "the proxy in the environment";
+    throw new Error(`${source} must be an http, https or socks5 URL`);
   }
-  const ca = await pem(directory, cluster["certificate-authority-data"], cluster["certificate-authority"]);
+  const account = context.user ? find(files, "user", context.user, (file) => file.users) : undefined;
+  const [user, home] = [account?.user ?? {}, account ?? origin];
+  for (const field of ["auth-provider", "username"] as const) {
+    if (user[field]) throw new Error(`${home.where}: ${field} is not supported; use an exec plugin`);
+  }
+  const ca = await pem(origin, cluster["certificate-authority-data"], cluster["certificate-authority"]);
 
   async function identity(): Promise<ExpiringIdentity> {
+    // As in kubectl, credentials never travel in the clear.
+    if (new URL(server).protocol === "http:") return {};
     const cert = await pem(home, user["client-certificate-data"], user["client-certificate"]);
     const key = await pem(home, user["client-key-data"], user["client-key"]);
-    if (user.tokenFile) return { cert, key, ...(await tokenFromFile(resolve(home, user.tokenFile))) };
+    if (user.tokenFile) {
+      return { cert, key, ...(await tokenFromFile(resolve(home.directory, user.tokenFile)).catch(blame(home.where))) };
+    }
     if (user.token || cert || !user.exec) return { cert, key, token: user.token ?? undefined };
-    return runExecPlugin(user.exec, home, env, {
+    return runExecPlugin(user.exec, home.directory, env, {
       server: cluster.server,
       "certificate-authority-data": ca && Buffer.from(ca).toString("base64"),
       "tls-server-name": cluster["tls-server-name"],
@@ -116,14 +146,13 @@ export async function kubeconfigConnection(
     });
   }
 
-  const server = cluster.server.includes("://") ? cluster.server : `https://${cluster.server}`;
   return {
     server,
     ca,
     namespace: context.namespace || "default",
     serverName: cluster["tls-server-name"] ?? undefined,
     insecure: cluster["insecure-skip-tls-verify"] ?? false,
-    proxyUrl: cluster["proxy-url"] || (await import("./proxy.ts")).proxyFromEnvironment(server, env),
+    proxyUrl,
     credentials: cachedCredentials(identity),
     headers: {
       ...(user.as && { "impersonate-user": user.as }),

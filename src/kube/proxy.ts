@@ -6,8 +6,9 @@ export function proxyFromEnvironment(server: string, env: NodeJS.ProcessEnv): st
   const proxy = url.protocol === "https:" ? env.HTTPS_PROXY || env.https_proxy : env.HTTP_PROXY || env.http_proxy;
   if (!proxy) return undefined;
   const host = url.hostname.replace(/^\[|\]$/g, "");
+  const port = url.port || (url.protocol === "https:" ? "443" : "80");
   const exempt = ["localhost", "127.0.0.0/8", "::1", ...(env.NO_PROXY || env.no_proxy || "").toLowerCase().split(",")];
-  if (exempt.some((entry) => covers(entry.trim(), host, url.port || "443"))) return undefined;
+  if (exempt.some((entry) => covers(entry.trim(), host, port))) return undefined;
   return proxy.includes("://") ? proxy : `http://${proxy}`;
 }
 
@@ -16,10 +17,14 @@ function covers(entry: string, host: string, port: string): boolean {
   const [network = "", bits] = entry.split("/");
   if (bits !== undefined) {
     if (!isIP(host) || isIP(host) !== isIP(network)) return false;
+    if (!/^\d+$/.test(bits) || Number(bits) > (isIP(host) === 4 ? 32 : 128)) return false;
     const [range, family] = [new BlockList(), isIP(host) === 4 ? "ipv4" : "ipv6"] as const;
     range.addSubnet(network, Number(bits), family);
     return range.check(host, family);
   }
-  const name = entry.replace(new RegExp(`:${port}$`), "").replace(/^\*\./, ".");
+  const name = entry
+    .replace(new RegExp(`:${port}$`), "")
+    .replace(/^\*\./, ".")
+    .replace(/^\[|\]$/g, "");
   return name !== "" && (host === name || host.endsWith(name.startsWith(".") ? name : `.${name}`));
 }

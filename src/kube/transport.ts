@@ -1,7 +1,8 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { checkServerIdentity } from "node:tls";
 import type { Connection } from "./connection.ts";
 import { ApiError, codeOf, messageOf } from "./errors.ts";
 
@@ -23,6 +24,8 @@ export interface Call extends CallOptions {
 }
 
 const maxAttempts = 8;
+/** Idle connections go before the 60 s after which common load balancers drop them without a word. */
+const pooling = { keepAlive: true, timeout: 50_000, maxFreeSockets: 64 };
 
 /** HTTP to one API server: kept-alive connections, credentials, deadlines and Retry-After. */
 export class Transport {
@@ -68,7 +71,11 @@ export class Transport {
       const undone = code === 429 || code === 503 || (code >= 500 && isRead(call));
       if (code === 401 && attempt === 1) this.#connection.credentials.forget();
       else if (!undone || !(waitSeconds >= 0) || call.retry === false || attempt === maxAttempts) throw error;
-      else await sleep(waitSeconds * 1000 * (1 + Math.random() / 4), undefined, { signal: call.signal });
+      else {
+        const waitMs = Math.min(waitSeconds, 3600) * 1000 * (1 + Math.random() / 4);
+        // When the deadline comes first, the refusal says more than a time-out would.
+        await sleep(waitMs, undefined, { signal: call.signal }).catch(() => Promise.reject(error));
+      }
     }
   }
 
@@ -77,20 +84,23 @@ export class Transport {
   }
 
   async #send(call: Call): Promise<IncomingMessage> {
-    const { server, credentials, ca, serverName, insecure, headers } = this.#connection;
+    const { server, credentials, ca, serverName, insecure, proxyUrl, headers } = this.#connection;
     const url = new URL(server.replace(/\/$/, "") + call.path);
     for (const [name, value] of Object.entries(call.query ?? {})) {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
     const secure = url.protocol === "https:";
+    const host = url.hostname.replace(/^\[|\]$/g, "");
     this.#agent ??= this.#newAgent(secure);
     const { token, cert, key } = await credentials.current();
-    const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));
+    const body = call.body === undefined ? undefined : encode(call.body);
     const options: https.RequestOptions = {
       method: call.method,
       agent: await this.#agent,
       signal: call.signal,
       ...{ ca, cert, key, servername: serverName, rejectUnauthorized: !insecure },
+      // Left alone, a tunnel to an IP address checks the certificate against the proxy's name.
+      ...(proxyUrl && { checkServerIdentity: (_, peer) => checkServerIdentity(serverName || host, peer) }),
       headers: {
         ...headers,
         "user-agent": "amarre",
@@ -99,11 +109,21 @@ export class Transport {
         ...(body && { "content-type": call.contentType ?? "application/json", "content-length": body.length }),
       },
     };
-    return new Promise((resolve, reject) => {
+    // A write is never sent twice, so first hear of any idle connection that the server has closed meanwhile.
+    if (!isRead(call)) await nextTurn().then(() => nextTurn());
+    call.signal?.throwIfAborted();
+    const settled = new AbortController();
+    return new Promise<IncomingMessage>((resolve, reject) => {
       let answered = false;
+      // A request that waits for a proxy's tunnel does not report its own abort.
+      call.signal?.addEventListener("abort", () => reject(call.signal?.reason), { signal: settled.signal });
       const request = (secure ? https : http).request(url, options, (response) => {
         answered = true;
         resolve(response);
+      });
+      request.on("socket", (socket) => {
+        // Until it is destroyed, the pool would hand out a connection that the server has ended.
+        if (!request.reusedSocket) socket.once("end", () => process.nextTick(() => socket.destroy()));
       });
       request.on("error", (error) => {
         // The server may close an idle connection just as we take it up again.
@@ -112,15 +132,20 @@ export class Transport {
         else reject(error);
       });
       request.end(body);
-    });
+    }).finally(() => settled.abort(null));
   }
 
   async #newAgent(secure: boolean): Promise<http.Agent> {
     const { proxyUrl } = this.#connection;
-    if (proxyUrl) return (await import("./proxy-agent.ts")).proxyAgent(proxyUrl);
-    // Idle connections go before the 60 s after which common load balancers drop them without a word.
-    return new (secure ? https : http).Agent({ keepAlive: true, timeout: 50_000, maxFreeSockets: 64 });
+    if (proxyUrl) return (await import("./proxy-agent.ts")).proxyAgent(proxyUrl, pooling);
+    return new (secure ? https : http).Agent(pooling);
   }
+}
+
+/** The server reads an apply as YAML, which refuses or rewrites these characters unless they are escaped. */
+function encode(body: unknown): Buffer {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return Buffer.from(JSON.stringify(body).replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escaped));
 }
 
 function isRead({ method = "GET" }: Call): boolean {

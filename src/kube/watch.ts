@@ -42,7 +42,7 @@ export async function* watch<K extends Kind>(
         const objects: Stored<ObjectOf<K>>[] = [];
         let resourceVersion = "";
         for await (const page of client.pages(kind, options)) {
-          objects.push(...page.items.map(slim));
+          for (const item of page.items) objects.push(slim(item));
           resourceVersion = page.resourceVersion;
         }
         version = resourceVersion;
@@ -112,6 +112,7 @@ async function* follow<K extends Kind>(
   } catch (error) {
     if (!connection.signal.aborted) throw error;
   } finally {
+    close();
     clearTimeout(idle);
     signal.removeEventListener("abort", close);
   }

@@ -6,7 +6,7 @@ import type { Context } from "./context.ts";
 import type { Controller } from "./controller.ts";
 import type { Recorder } from "./events.ts";
 import type { Logger } from "./log.ts";
-import { idOf } from "./scope.ts";
+import { idOf, isInScope, type ScopedKind } from "./scope.ts";
 import type { Store } from "./store.ts";
 import type { Subscriptions } from "./subscriptions.ts";
 
@@ -21,6 +21,7 @@ export interface Runtime {
 }
 
 export interface Source {
+  readonly kind: ScopedKind;
   readonly store: Store;
   readonly subscriptions: Subscriptions;
 }
@@ -69,6 +70,10 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
     if (namespace && namespace !== metadata.namespace) {
       throw new Error(`${owner.kind} ${turn.key} cannot own ${kind.kind} ${keyOf(metadata)} outside its namespace`);
     }
+    if (!isInScope({ ...kind, metadata }, { ...sourceOf(kind).kind.scope, fields: {} })) {
+      // The controller would never see it, and might make it again and again.
+      throw new Error(`${kind.kind} ${keyOf(metadata)} lacks the labels or the namespace that only() asks for in owns`);
+    }
     const reference = {
       apiVersion: owner.apiVersion,
       kind: owner.kind,
@@ -104,6 +109,7 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
       if (!owner || !owns(kind)) throw new Error(`controller ${controller.name} applies ${kind.kind}; add it to owns`);
       const draft = completed(kind, wanted);
       const key = keyOf(draft.metadata);
+      sourceOf(kind).subscriptions.toObject(turn.key, key);
       // A narrowed cache cannot show somebody else's object of this name.
       const current = sourceOf(kind).store.get(key) ?? (await cache.fetch(kind, draft.metadata, signal));
       const holder = current && controllerOf(current);
@@ -113,7 +119,9 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
       }
       const id = `${idOf(kind)}/${key}`;
       if (current && turn.applied.isInForce(id, draft, current)) return current;
-      const result = await cache.write(kind, draft.metadata, () => client.apply(kind, draft, options));
+      // The UID keeps the write off a stranger's object that has taken the name since the cache saw ours.
+      const guarded = { ...draft, metadata: { ...draft.metadata, uid: current?.metadata.uid } };
+      const result = await cache.write(kind, draft.metadata, () => client.apply(kind, guarded, options));
       turn.applied.remember(id, draft, result);
       return result;
     },

@@ -51,11 +51,12 @@ export class Cache {
     return object;
   }
 
-  /** Looks up what became of each doubtful write, so that no reconcile repeats one that did happen. */
-  async settle(signal: AbortSignal): Promise<void> {
+  /** Looks up what became of each doubtful write to these kinds, so that no reconcile repeats one that did happen. */
+  async settle(kinds: { has(id: string): boolean }, signal: AbortSignal): Promise<void> {
     for (const doubt of this.#doubts) {
+      if (!kinds.has(idOf(doubt.kind))) continue;
       await this.fetch(doubt.kind, doubt.key, signal).catch((error: unknown) => {
-        // Asking again would not help, and would hold up every controller.
+        // Asking again would not help, and would hold up the controller for ever.
         if (!(error instanceof ApiError && [400, 403].includes(error.code))) throw error;
       });
       this.#doubts.delete(doubt);
@@ -64,10 +65,11 @@ export class Cache {
 
   #record(kind: Kind, key: ObjectKey & { readonly uid?: string }, object: Stored | undefined): void {
     // The write that removes the last finalizer is answered with the object that it has just deleted.
-    const gone = !object || (object.metadata.deletionTimestamp && !isLingering(object) && kind.kind !== "Namespace");
+    const gone = !object || (object.metadata.deletionTimestamp && !isLingering(object));
+    const uid = object?.metadata.uid ?? key.uid;
     for (const informer of this.#informersOf(kind)) {
-      if (gone) informer.sawGone(keyOf(key), object?.metadata.uid ?? key.uid ?? "");
-      else informer.saw(object);
+      if (!gone) informer.saw(object);
+      else if (uid) informer.sawGone(keyOf(key), uid);
     }
   }
 

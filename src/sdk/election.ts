@@ -35,9 +35,12 @@ export class Election {
 
   /** Renews until the signal aborts. Throws once another may lead. */
   async hold(signal: AbortSignal): Promise<void> {
-    for (await this.#pause(signal); !signal.aborted; await this.#pause(signal)) {
-      const leftMs = this.#renewedAtMs + (this.#leaseMs * 2) / 3 - performance.now();
-      if (leftMs <= 0 || (await this.#claim(signal, leftMs)) === "taken") {
+    const leftMs = (): number => this.#renewedAtMs + (this.#leaseMs * 2) / 3 - performance.now();
+    for (;;) {
+      await this.#pause(signal, leftMs());
+      if (signal.aborted) return;
+      // One dead connection must not use up all the time that is left.
+      if (leftMs() <= 0 || (await this.#claim(signal, Math.min(leftMs(), this.#leaseMs / 3))) === "taken") {
         throw new Error(`lost the Lease ${this.#client.namespace}/${this.#options.name}`);
       }
     }
@@ -86,7 +89,7 @@ export class Election {
     }
   }
 
-  async #pause(signal: AbortSignal): Promise<void> {
-    await sleep(this.#leaseMs / 7.5, undefined, { signal }).catch(() => undefined);
+  async #pause(signal: AbortSignal, atMostMs = Number.POSITIVE_INFINITY): Promise<void> {
+    await sleep(Math.max(0, Math.min(this.#leaseMs / 7.5, atMostMs)), undefined, { signal }).catch(() => undefined);
   }
 }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
-import { collectDefaultMetrics, type Registry } from "prom-client";
 import { messageOf } from "../kube/errors.ts";
+import type { Metrics } from "./metrics.ts";
 
 export interface Health {
   /** Why the process should be restarted, if it should. */
@@ -16,8 +16,8 @@ export interface Address {
 }
 
 /** Serves `/healthz`, `/readyz` and `/metrics`. */
-export async function serveEndpoints(address: Address, health: Health, registry: Registry): Promise<Server> {
-  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 200 });
+export async function serveEndpoints(address: Address, health: Health, metrics: Metrics): Promise<Server> {
+  metrics.followProcess();
   const server = createServer((request, response) => {
     const reply = (code: number, body: string, type = "text/plain"): void => {
       response.writeHead(code, { "content-type": type }).end(body);
@@ -28,8 +28,8 @@ export async function serveEndpoints(address: Address, health: Health, registry:
     else if (path === "/readyz") probe(health.unready());
     else if (path !== "/metrics") reply(404, "try /healthz, /readyz or /metrics\n");
     else {
-      registry.metrics().then(
-        (text) => reply(200, text, registry.contentType),
+      metrics.text().then(
+        (text) => reply(200, text, "text/plain; version=0.0.4; charset=utf-8"),
         (error: unknown) => reply(500, messageOf(error)),
       );
     }

@@ -1,3 +1,4 @@
+export { z } from "zod";
 export { Client } from "../kube/client.ts";
 export { isApiError } from "../kube/errors.ts";
 export type { DraftOf, Kind, KubeObject, ObjectOf, Stored } from "../kube/kind.ts";
@@ -15,7 +16,7 @@ export { install } from "./install.ts";
 export type { Logger } from "./log.ts";
 export { manifests } from "./manifests.ts";
 export { permissions } from "./rbac.ts";
-export { type Resource, resource, trueCondition } from "./resource.ts";
+export { type CustomObject, type DeepReadonly, type Resource, resource, trueCondition } from "./resource.ts";
 export { main, run } from "./run.ts";
 export { immutable, intOrString, opaque, quantity, withRules } from "./schema.ts";
 export { only } from "./scope.ts";

@@ -7,6 +7,7 @@ import { isInScope, type ScopedKind, selectorsOf } from "./scope.ts";
 import { Store } from "./store.ts";
 
 const versionOf = (object: Stored): bigint => BigInt(object.metadata.resourceVersion);
+const mostTombstones = 10_000;
 
 /**
  * Keeps a Store in step with the API server, and never behind our own writes: their replies go straight in, and the
@@ -19,12 +20,14 @@ export class Informer {
   readonly synced: Promise<void>;
   /** When the server last answered, by `performance.now()`. */
   lastContactMs = performance.now();
+  /** Why the first list has not come yet, until it has. */
+  waitingFor: string | undefined = "no answer yet";
   #markSynced = (): void => undefined;
   /** How far the watch has come. */
   #version = 0n;
   /** The version of each write of ours that the watch has not reached yet. */
   readonly #ahead = new Map<string, bigint>();
-  /** The UID of each object that we deleted, until the watch says so too. */
+  /** The UIDs that we last learnt to be gone. None is ever used again, so any later word of one is old news. */
   readonly #deleted = new Set<string>();
 
   constructor(kind: ScopedKind) {
@@ -41,6 +44,7 @@ export class Informer {
       if (problem && problem !== lastProblem)
         log.warn({ kind: this.kind.kind, error: problem }, "watch failed; retrying");
       lastProblem = problem;
+      this.waitingFor &&= problem;
       this.receive(event);
     }
   }
@@ -54,7 +58,6 @@ export class Informer {
       const { object } = event;
       const key = keyOf(object.metadata);
       this.#version = versionOf(object);
-      if (event.type === "deleted") this.#deleted.delete(object.metadata.uid);
       if ((this.#ahead.get(key) ?? 0n) > this.#version) return;
       this.#ahead.delete(key);
       if (event.type === "deleted" || this.#deleted.has(object.metadata.uid)) this.store.delete(key);
@@ -73,9 +76,9 @@ export class Informer {
 
   /** The server said that the object with this UID is gone. */
   sawGone(key: string, uid: string): void {
-    if (this.store.get(key)?.metadata.uid !== uid) return;
     this.#deleted.add(uid);
-    this.store.delete(key);
+    if (this.#deleted.size > mostTombstones) this.#deleted.delete(this.#deleted.values().next().value ?? "");
+    if (this.store.get(key)?.metadata.uid === uid) this.store.delete(key);
   }
 
   #advance(version: bigint): void {
@@ -91,14 +94,14 @@ export class Informer {
     }
     this.#advance(version);
     const listed = new Map(objects.map((object) => [keyOf(object.metadata), object]));
-    const uids = new Set(objects.map((object) => object.metadata.uid));
-    for (const uid of this.#deleted) if (!uids.has(uid)) this.#deleted.delete(uid);
     for (const { metadata } of this.store.list()) {
       const key = keyOf(metadata);
       if (!listed.has(key) && !this.#ahead.has(key)) this.store.delete(key);
     }
     for (const [key, object] of listed) {
-      if (!this.#ahead.has(key) && !this.#deleted.has(object.metadata.uid)) this.store.put(object);
+      if (this.#ahead.has(key)) continue;
+      if (this.#deleted.has(object.metadata.uid)) this.store.delete(key);
+      else this.store.put(object);
     }
     this.#markSynced();
   }

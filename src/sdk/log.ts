@@ -13,6 +13,9 @@ export interface Logger {
 
 /** One JSON object a line on stderr, at the level in `LOG_LEVEL`. */
 export function createLogger(name: string, level = process.env.LOG_LEVEL || "info"): Logger {
+  if (!/^(debug|info|warn|error|silent)$/.test(level)) {
+    throw new Error(`LOG_LEVEL is "${level}"; use debug, info, warn, error or silent`);
+  }
   const formatters = { level: (label: string) => ({ level: label }) };
   return pino({ base: { name }, level, formatters, timestamp: stdTimeFunctions.isoTime }, destination(2));
 }

@@ -1,46 +1,60 @@
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Queue } from "./queue.ts";
 
 type Outcome = "success" | "requeue_after" | "requeue" | "error";
 
 /** An operator's metrics, under controller-runtime's names so that existing dashboards and alerts fit. */
 export class Metrics {
-  readonly registry = new Registry();
+  readonly #registry = new Registry();
   readonly #queues = new Map<string, Queue>();
   readonly #total = new Counter({
     name: "controller_runtime_reconcile_total",
     help: "Reconciles, by controller and result.",
     labelNames: ["controller", "result"],
-    registers: [this.registry],
+    registers: [this.#registry],
   });
   readonly #errors = new Counter({
     name: "controller_runtime_reconcile_errors_total",
     help: "Reconciles that failed.",
     labelNames: ["controller"],
-    registers: [this.registry],
+    registers: [this.#registry],
   });
   readonly #seconds = new Histogram({
     name: "controller_runtime_reconcile_time_seconds",
     help: "How long a reconcile takes.",
     labelNames: ["controller"],
     buckets: [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120],
-    registers: [this.registry],
+    registers: [this.#registry],
   });
   readonly #depth: Gauge = new Gauge({
     name: "workqueue_depth",
     help: "Objects that wait for a reconcile.",
     labelNames: ["name"],
-    registers: [this.registry],
+    registers: [this.#registry],
     collect: () => {
       for (const [name, queue] of this.#queues) this.#depth.set({ name }, queue.depth);
     },
   });
-  readonly leading = new Gauge({
+  readonly #leading = new Gauge({
     name: "leader_election_master_status",
     help: "1 while this replica holds the Lease.",
     labelNames: ["name"],
-    registers: [this.registry],
+    registers: [this.#registry],
   });
+
+  /** Adds the process's memory, CPU and event loop. */
+  followProcess(): void {
+    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 200 });
+  }
+
+  /** In Prometheus' text format. */
+  text(): Promise<string> {
+    return this.#registry.metrics();
+  }
+
+  setLeading(name: string, leading: boolean): void {
+    this.#leading.set({ name }, Number(leading));
+  }
 
   follow(controller: string, queue: Queue): void {
     this.#queues.set(controller, queue);

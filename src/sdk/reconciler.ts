@@ -23,6 +23,7 @@ export class Reconciler {
   readonly #controller: Controller;
   readonly #runtime: Runtime;
   readonly #metrics: Metrics;
+  readonly #timeoutMs: number;
   readonly #sources = new Map<string, Source>();
   readonly #applied = new Map<string, Applied>();
   /** The first change behind each queued key, for the log. */
@@ -32,6 +33,7 @@ export class Reconciler {
     this.#controller = controller;
     this.#runtime = runtime;
     this.#metrics = metrics;
+    this.#timeoutMs = durationMs(controller.timeout ?? "2m");
     this.queue = new Queue((key) => this.#turn(key), controller.concurrency ?? 4);
     metrics.follow(controller.name, this.queue);
     for (const kind of declaredKinds(controller)) if (!this.#sources.has(idOf(kind))) this.#follow(kind);
@@ -43,7 +45,8 @@ export class Reconciler {
     const delayMs = debounce ? durationMs(debounce) : 0;
     const isOwn = own !== undefined && idOf(own) === idOf(kind);
     const isOwned = owns.some((owned) => idOf(owned) === idOf(kind));
-    const source = { store: this.#runtime.cache.informerFor(kind).store, subscriptions: new Subscriptions() };
+    const { store } = this.#runtime.cache.informerFor(kind);
+    const source = { kind, store, subscriptions: new Subscriptions() };
     this.#sources.set(idOf(kind), source);
     source.store.listen((before, after) => {
       for (const object of [before, after]) {
@@ -67,16 +70,16 @@ export class Reconciler {
     const log = runtime.log.child({ controller: controller.name, ...(key && { object: key }) });
     const trigger = this.#triggers.get(key) ?? "timer";
     this.#triggers.delete(key);
-    const timeout = controller.timeout ?? "2m";
     const abort = new AbortController();
     const stop = (): void => abort.abort(runtime.signal.reason);
-    const timer = setTimeout(() => abort.abort(new Error(`the reconcile took over ${timeout}`)), durationMs(timeout));
+    const late = (): void => abort.abort(new Error(`the reconcile took over ${this.#timeoutMs / 1000} s`));
+    const timer = setTimeout(late, this.#timeoutMs);
     runtime.signal.addEventListener("abort", stop);
     const finished = this.#metrics.started(controller.name);
     let owner: Stored | undefined;
     try {
       runtime.signal.throwIfAborted();
-      await runtime.cache.settle(abort.signal);
+      await runtime.cache.settle(this.#sources, abort.signal);
       for (const { subscriptions } of this.#sources.values()) subscriptions.clear(key);
       owner = controller.kind && this.#sources.get(idOf(controller.kind))?.store.get(key);
       if (controller.kind && (!owner || controller.filter?.(owner) === false)) {
@@ -124,8 +127,8 @@ export class Reconciler {
     if (deletionTimestamp && controller.finalize) {
       if (!guarded) return {};
       const report = (await controller.finalize(seen, context)) ?? {};
-      if (report.again !== undefined) await this.#writeStatus(kind, seen, report, context);
-      else {
+      await this.#writeStatus(kind, seen, report, context);
+      if (report.again === undefined) {
         await this.#amend(kind, seen, context, (latest) => {
           const rest = latest.metadata.finalizers?.filter((name) => name !== finalizer);
           return context.patch(kind, latest, { metadata: { finalizers: rest } });

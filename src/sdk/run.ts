@@ -32,7 +32,8 @@ const graceMs = 3000;
 
 /** Runs an operator until the signal aborts. Rejects if it loses the election: the process should then exit. */
 export async function run(operator: Operator, options: RunOptions): Promise<void> {
-  const { client, log = createLogger(operator.name), identity = `${hostname()}_${randomUUID()}` } = options;
+  const { client, log = createLogger(operator.name) } = options;
+  const identity = options.identity || `${hostname()}_${randomUUID()}`;
   const stopping = new AbortController();
   const { signal } = stopping;
   setMaxListeners(0, signal);
@@ -48,13 +49,16 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
     operator.election === false ? undefined : new Election(client, { name: operator.name, identity, log });
   let state: "standby" | "syncing" | "working" = "standby";
   const health = {
-    unready: () => (state === "syncing" ? "the caches are being filled" : undefined),
+    unready() {
+      const empty = cache.informers.find(({ waitingFor }) => waitingFor);
+      return state === "syncing" && empty ? `cannot list ${empty.kind.plural}: ${empty.waitingFor}` : undefined;
+    },
     unhealthy() {
       const stale = cache.informers.find(({ lastContactMs }) => performance.now() - lastContactMs > staleWatchMs);
       return state === "working" && stale ? `the watch of ${stale.kind.plural} has stalled` : undefined;
     },
   };
-  const server = options.listen && (await serveEndpoints(options.listen, health, metrics.registry));
+  const server = options.listen && (await serveEndpoints(options.listen, health, metrics));
 
   async function work(): Promise<void> {
     await Promise.race([Promise.all(cache.informers.map((informer) => informer.synced)), stopped]);
@@ -66,9 +70,9 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
   }
 
   try {
-    metrics.leading.set({ name: operator.name }, 0);
+    metrics.setLeading(operator.name, false);
     await election?.win(signal);
-    metrics.leading.set({ name: operator.name }, 1);
+    metrics.setLeading(operator.name, !signal.aborted);
     // Listing only now means that the caches hold all that the last leader wrote.
     state = "syncing";
     await Promise.all([
