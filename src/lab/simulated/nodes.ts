@@ -58,7 +58,8 @@ export function simulateNodes(
     if (address) addresses.record(node.metadata.name, address);
     if (node.metadata.uid !== before?.metadata.uid || !isReady(node)) wake(node.metadata.name);
   });
-  const heartbeats = workAfter(simulation, nodes.listed, 4, beat);
+  // A saturated API server shares itself out by calls in flight. With few, Leases lapse while pods are starting.
+  const heartbeats = workAfter(simulation, nodes.listed, 64, beat);
 
   return {
     live,
