@@ -81,8 +81,9 @@ export class Client {
   }
 
   /** Undefined when there is no such object. */
-  get<K extends Kind>(kind: K, key: ObjectKey, options?: CallOptions): Promise<Stored<ObjectOf<K>> | undefined> {
-    return this.request<Stored<ObjectOf<K>>>({ ...options, path: this.pathOf(kind, key) }).catch(ignoreNotFound);
+  get<K extends Kind>(kind: K, key: ObjectKey, options: CallOptions = {}): Promise<Stored<ObjectOf<K>> | undefined> {
+    const { signal, timeoutMs } = options;
+    return this.request<Stored<ObjectOf<K>>>({ path: this.pathOf(kind, key), signal, timeoutMs }).catch(ignoreNotFound);
   }
 
   async list<K extends Kind>(kind: K, options?: ListOptions): Promise<Stored<ObjectOf<K>>[]> {
@@ -154,9 +155,9 @@ export class Client {
   }
 
   /** Asks the server where a kind is served. Undefined when it is not. */
-  async discover(apiVersion: string, kind: string, options?: CallOptions): Promise<Kind | undefined> {
+  async discover(apiVersion: string, kind: string, { signal, timeoutMs }: CallOptions = {}): Promise<Kind | undefined> {
     type Reply = { resources: { name: string; kind: string; namespaced: boolean }[] };
-    const reply = await this.request<Reply>({ ...options, path: versionPath(apiVersion) }).catch(ignoreNotFound);
+    const reply = await this.request<Reply>({ path: versionPath(apiVersion), signal, timeoutMs }).catch(ignoreNotFound);
     const found = reply?.resources.find((entry) => entry.kind === kind && !entry.name.includes("/"));
     return found && { apiVersion, kind, plural: found.name, namespaced: found.namespaced };
   }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { Server, Socket } from "node:net";
+import { connect, type Server, type Socket } from "node:net";
 import { onTestFinished } from "vitest";
 import { Client } from "./client.ts";
 import { type Connection, cachedCredentials } from "./connection.ts";
@@ -27,4 +27,19 @@ export async function scriptedServer(handle: Handler, connection: Partial<Connec
   const url = `http://127.0.0.1:${await listen(server, sockets)}`;
   const credentials = cachedCredentials(async () => ({}));
   return { client: new Client({ server: url, namespace: "default", credentials, ...connection }), requests, sockets };
+}
+
+/** An HTTP proxy whose every CONNECT leads to one loopback port. It records what was asked for, and by whom. */
+export async function tunnelTo(port: number) {
+  const connects: string[] = [];
+  const proxy = createServer().on("connect", ({ url, headers }, near) => {
+    connects.push(`${url} ${headers["proxy-authorization"] ?? "anonymous"}`);
+    const far = connect(port, "127.0.0.1", () => near.write("HTTP/1.1 200 OK\r\n\r\n"));
+    for (const end of [near, far]) end.on("error", () => end.destroy());
+    near
+      .on("close", () => far.destroy())
+      .pipe(far)
+      .pipe(near);
+  });
+  return { url: `http://127.0.0.1:${await listen(proxy)}`, connects };
 }

@@ -68,9 +68,10 @@ export class Informer {
   /** The server's reply to a write or a read of ours. */
   saw(object: Stored): void {
     const [key, version] = [keyOf(object.metadata), versionOf(object)];
-    if (version <= (this.#ahead.get(key) ?? this.#version) || this.#deleted.has(object.metadata.uid)) return;
+    if (version <= (this.#ahead.get(key) ?? this.#version)) return;
     this.#ahead.set(key, version);
-    if (isInScope(object, this.kind.scope ?? {})) this.store.put(slim(object));
+    if (!this.#deleted.has(object.metadata.uid) && isInScope(object, this.kind.scope ?? {}))
+      this.store.put(slim(object));
     else this.store.delete(key);
   }
 

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { durationMs } from "../kube/duration.ts";
 import { isApiError, messageOf } from "../kube/errors.ts";
 import { groupOf, type Kind, type KubeObject, keyOf, type Stored } from "../kube/kind.ts";
@@ -71,6 +72,7 @@ export class Reconciler {
     const trigger = this.#triggers.get(key) ?? "timer";
     this.#triggers.delete(key);
     const abort = new AbortController();
+    setMaxListeners(0, abort.signal);
     const stop = (): void => abort.abort(runtime.signal.reason);
     const late = (): void => abort.abort(new Error(`the reconcile took over ${this.#timeoutMs / 1000} s`));
     const timer = setTimeout(late, this.#timeoutMs);
