@@ -22,7 +22,7 @@ export interface Standing {
   readonly room: Vector;
 }
 
-const steps = 1.5e6;
+const [rounds, steps] = [200, 1e6];
 
 /** Relaxes every rule but sizes, node filters and the widest anti-affinity between nodes, and lets pods be divided. */
 export function valuationOf(world: World, pods: readonly Pod[], standing: readonly Standing[]): Valuation {
@@ -70,7 +70,7 @@ export function valuationOf(world: World, pods: readonly Pod[], standing: readon
     const count = sumOf(members, (member) => member.count);
     return { size: sizeOf(podClass), count, sources: sources.get(podClass.filter) ?? [] };
   });
-  const { values, bound } = pricesOf(demands, supplies, steps);
+  const { values, bound } = pricesOf(demands, supplies, rounds, steps);
   const byShape = new Map(
     alike.flatMap((members, index) =>
       members.map(({ podClass }) => [podClass.shapeIndex, values[index] ?? 0] as const),

@@ -27,7 +27,8 @@ export function dive(problem: Problem, steps: number, effort: Effort): Packing {
     if (rows.length === 0) break;
     const search = new PatternSearch(problem, rows, loader.headroom, effort);
     if (last) carryOver(last.mix.promising, last.rows, rows, search);
-    const mix = search.run(left * (last ? 0.12 : 0.45), last ? 1 : 4);
+    else search.warmUp(left * 0.7);
+    const mix = search.run(left * 0.15);
     loader.setValues(rows, mix.values);
     first ??= { values: loader.values.slice(), goal: mix.cost };
     last = { rows, mix };

@@ -49,7 +49,9 @@ export class Knapsack {
 
   /** Begins again, with as much of the portions as fits. */
   start(bin: Bin, portions: readonly Portion[] = []): void {
-    for (const index of [...this.#inside]) this.#change(index, -(this.#counts[index] ?? 0));
+    for (let index = this.#inside.at(-1); index !== undefined; index = this.#inside.at(-1)) {
+      this.#change(index, -(this.#counts[index] ?? 0));
+    }
     this.#free.set(bin.room);
     this.#market = bin.market;
     this.#eligibleCount = -1;
@@ -65,18 +67,28 @@ export class Knapsack {
   }
 
   portions(): Portion[] {
-    return this.#inside.toSorted((a, b) => a - b).map((index) => ({ index, count: this.#counts[index] ?? 0 }));
+    return this.#inside.map((index) => ({ index, count: this.#counts[index] ?? 0 }));
+  }
+
+  /** The same for the same items, in whatever order they came. */
+  hash(): number {
+    let hash = 0;
+    for (const index of this.#inside) {
+      const mixed = Math.imul(index + 1, 0x9e3779b1) ^ Math.imul(this.#counts[index] ?? 0, 0x85ebca6b);
+      hash = (hash + Math.imul(mixed ^ (mixed >>> 15), 0x2c1b3c6d)) | 0;
+    }
+    return hash;
   }
 
   /** Adds items while any fits, each time the one that would make the most of the room that is left. */
   fill(forceOne = false): void {
-    const [sizes, width, perFree, fitting, values] = [
-      this.#sizes,
-      this.#width,
-      this.#perFree,
-      this.#fitting,
-      this.values,
-    ];
+    const sizes = this.#sizes;
+    const width = this.#width;
+    const perFree = this.#perFree;
+    const fitting = this.#fitting;
+    const counts = this.#counts;
+    const grouped = this.#grouped;
+    const { values, stock } = this;
     let length = this.#listEligible();
     let source = this.#eligible;
     for (let forced = forceOne; ; forced = false) {
@@ -91,10 +103,9 @@ export class Knapsack {
           const part = (sizes[offset + d] ?? 0) * (perFree[d] ?? 0);
           if (part > share) share = part;
         }
-        if (share > 1 + 1e-13 || this.#counts[index] === this.stock[index]) continue;
-        if (this.#grouped[index] === 1 && this.#roomInGroups(index) <= 0) continue;
-        const copies = 1 / (share + 1e-12);
-        const score = (values[index] ?? 0) * (copies < 2 ? 0.5 + copies / 2 : copies - 0.5);
+        if (share > 1 + 1e-13 || counts[index] === stock[index]) continue;
+        if (grouped[index] === 1 && this.#roomInGroups(index) <= 0) continue;
+        const score = (values[index] ?? 0) / (share + 1e-12);
         if (score > bestScore) {
           best = kept;
           bestScore = score;
@@ -108,13 +119,16 @@ export class Knapsack {
       const room = this.#roomFor(index);
       if (room > 0) this.#record(index, Math.ceil(room / 4));
       else fitting[best] = fitting[--kept] ?? 0;
-      [source, length] = [fitting, kept];
+      source = fitting;
+      length = kept;
     }
   }
 
   /** Takes a few items out and fills again, and keeps each try that gains. */
   improve(tries: number): void {
-    const [inside, trail, effort] = [this.#inside, this.#trail, this.#effort];
+    const inside = this.#inside;
+    const trail = this.#trail;
+    const effort = this.#effort;
     this.fill();
     for (let left = tries; left > 0 && inside.length > 0; left--) {
       const before = this.value;

@@ -3,11 +3,12 @@ import { addTo, fits } from "../vector.ts";
 import { cheapestBin, dive } from "./dive.ts";
 import { Knapsack } from "./knapsack.ts";
 import { Effort, type Load, type Portion, type Problem } from "./problem.ts";
+import { diveByTwins } from "./twins.ts";
 
 /** Cheap loads for the items, in about `steps` steps. Items stay out only when no bin or no limit has room for them. */
 export function pack(problem: Problem, steps: number): Load[] {
   const effort = new Effort();
-  const packing = dive(problem, steps * 0.7, effort);
+  const packing = diveByTwins(problem, steps * 0.95, effort);
   const wasteOf = ({ bin, portions }: Load) =>
     bin.price - sumOf(portions, ({ index, count }) => count * (packing.values[index] ?? 0));
   let loads = [...packing.loads];

@@ -27,10 +27,15 @@ export interface Prices {
  * its size at the prices of its cheapest bin. Every such choice gives a valid bound, and this searches for a high one
  * by raising the price of what is in demand.
  */
-export function pricesOf(demands: readonly Demand[], supplies: readonly Supply[], steps: number): Prices {
+export function pricesOf(
+  demands: readonly Demand[],
+  supplies: readonly Supply[],
+  mostRounds: number,
+  steps: number,
+): Prices {
   const sources = demands.map(({ size, sources }) => sources.filter((index) => fits(size, at(supplies, index).room)));
   const pairs = sources.reduce((sum, { length }) => sum + length, 1);
-  const rounds = Math.max(20, Math.min(400, Math.floor(steps / pairs)));
+  const rounds = Math.max(20, Math.min(mostRounds, Math.floor(steps / pairs)));
   const markets = supplies.map((supply) => new Market(supply));
   const costs = new Float64Array(supplies.length);
   let best: Prices = { values: new Float64Array(demands.length), bound: 0 };

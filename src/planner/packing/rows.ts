@@ -10,6 +10,8 @@ export interface Row extends Item {
   readonly blurred: boolean;
 }
 
+const mostGroupRows = 32;
+
 interface Entry {
   readonly index: number;
   readonly item: Item;
@@ -34,6 +36,7 @@ export function rowsOf({ items, caps }: Problem, stock: Int32Array, most: number
   let keys = sizeKeys(0);
   for (let step = 0.05; step < 20 && new Set(keys).size > most; step *= 1.5) keys = sizeKeys(step);
 
+  const plain = new Set(keys).size;
   const binsNeeded = new Map<number, number>();
   for (const { item, count } of entries) {
     for (const group of item.capping) {
@@ -49,7 +52,7 @@ export function rowsOf({ items, caps }: Problem, stock: Int32Array, most: number
       const { groups, capping } = at(entries, position).item;
       return `${keys[position]} ${heed(groups)} ${heed(capping)}`;
     });
-    if (alike.size > most && kept > 0) continue;
+    if (alike.size > Math.min(most, plain + mostGroupRows) && kept > 0) continue;
     return [...alike.values()].map((positions) =>
       rowOf(
         positions.map((position) => at(entries, position)),
@@ -70,7 +73,7 @@ function rowOf(entries: Entry[], heed: (groups: readonly number[]) => number[]):
     );
   const size = blurred ? mean().map(Math.round) : item.size;
   const bulk = ({ item }: Entry) => (blurred ? bulkOf(item.size, size) : 0);
-  entries.sort((a, b) => b.item.capping.length - a.item.capping.length || bulk(b) - bulk(a) || b.count - a.count);
+  entries.sort((a, b) => b.item.capping.length - a.item.capping.length || bulk(b) - bulk(a));
   const members = entries.map(({ index }) => index);
   return { size, count, reach: item.reach, groups: heed(item.groups), capping: heed(item.capping), members, blurred };
 }

@@ -24,6 +24,10 @@ export class Simplex<C extends Column> {
   readonly #basis: (C | undefined)[];
   readonly #basicCosts: Float64Array;
   readonly #nonZero: Int32Array;
+  /** For a surplus or a penalty in the basis, its row and sign. */
+  readonly #units: ({ readonly row: number; readonly sign: 1 | -1 } | undefined)[];
+  #floors: readonly number[] = [];
+  #ceilings: readonly number[];
 
   /** A negative demand is a limit. Each unit of any other can be left uncovered at its row's penalty. */
   constructor(demands: readonly number[], penalties: readonly number[], effort: Effort) {
@@ -38,6 +42,8 @@ export class Simplex<C extends Column> {
     this.#levels = Float64Array.from(demands, (demand) => Math.abs(demand) + 1e-6 * (1 + effort.random(1000) / 1000));
     this.duals = Float64Array.from(demands, (demand, row) => (demand > 0 ? (penalties[row] ?? 0) : 0));
     this.#basicCosts = this.duals.slice();
+    this.#units = demands.map((demand, row) => ({ row, sign: demand > 0 ? 1 : -1 }));
+    this.#ceilings = penalties;
     for (const [row, demand] of demands.entries()) this.#inverse[row * size + row] = demand > 0 ? 1 : -1;
   }
 
@@ -57,41 +63,93 @@ export class Simplex<C extends Column> {
     return sum;
   }
 
+  /** Keeps each row's dual within bounds, by paying the floor for a surplus and charging the ceiling for a shortfall. */
+  confine(floors: readonly number[], ceilings: readonly number[]): void {
+    const { duals } = this;
+    const size = this.#size;
+    this.#floors = floors;
+    this.#ceilings = ceilings;
+    duals.fill(0);
+    for (let row = 0; row < size; row++) {
+      const unit = this.#units[row];
+      if (unit) this.#basicCosts[row] = this.#costOfUnit(unit.row, unit.sign);
+      const cost = this.#basicCosts[row] ?? 0;
+      for (let index = 0; index < size; index++) {
+        duals[index] = (duals[index] ?? 0) + cost * (this.#inverse[row * size + index] ?? 0);
+      }
+    }
+  }
+
   solve(): void {
     for (let pivots = 0; pivots < 20 * this.#size; ) {
       // Pricing every column costs as much as a pivot, so the best of one pass serve for several.
-      const gains = this.columns.map((column) => ({ column, gain: this.worth(column) / column.cost - 1 }));
-      const shortlist = gains
-        .filter(({ gain }) => gain > tolerance)
-        .sort((a, b) => b.gain - a.gain)
-        .slice(0, 40)
-        .map(({ column }) => column);
-      this.#effort.spent += 4 * gains.length;
+      const shortlist = this.#shortlist();
       const before = pivots;
-      while (pivots - before < 12 && this.#pivotOnBest(shortlist)) pivots++;
+      while (pivots - before < 10 && (this.#pivotOnUnit() || this.#pivotOnBest(shortlist))) pivots++;
       if (pivots === before) return;
     }
   }
 
-  #pivotOnBest(shortlist: readonly C[]): boolean {
-    let row = -1;
-    for (let index = 0; index < this.#size; index++) {
-      if ((this.duals[index] ?? 0) < (row < 0 ? -tolerance / 100 : (this.duals[row] ?? 0))) row = index;
+  /** The best of each few columns, which is nearly as good as the best few and needs no sort. */
+  #shortlist(): C[] {
+    const { columns } = this;
+    const stride = 1 + (columns.length >> 5);
+    const shortlist: C[] = [];
+    for (let start = 0; start < columns.length; start += stride) {
+      const best = this.#bestOf(columns, start, Math.min(columns.length, start + stride));
+      if (best) shortlist.push(best);
     }
-    if (row >= 0) return this.#enter({ cost: 0, rows: [row], amounts: [-1] }, undefined);
+    return shortlist;
+  }
+
+  #costOfUnit(row: number, sign: 1 | -1): number {
+    return sign > 0 ? (this.#ceilings[row] ?? Infinity) : -(this.#floors[row] ?? 0);
+  }
+
+  #pivotOnUnit(): boolean {
+    let row = -1;
+    let worst = tolerance / 100;
+    for (let index = 0; index < this.#size; index++) {
+      const dual = this.duals[index] ?? 0;
+      const breach = Math.max((this.#floors[index] ?? 0) - dual, dual - (this.#ceilings[index] ?? Infinity));
+      if (breach <= worst) continue;
+      row = index;
+      worst = breach;
+    }
+    if (row < 0) return false;
+    const sign = (this.duals[row] ?? 0) < (this.#floors[row] ?? 0) ? -1 : 1;
+    const position = this.#enter({ cost: this.#costOfUnit(row, sign), rows: [row], amounts: [sign] });
+    if (position >= 0) this.#units[position] = { row, sign };
+    return position >= 0;
+  }
+
+  #pivotOnBest(shortlist: readonly C[]): boolean {
+    const best = this.#bestOf(shortlist, 0, shortlist.length);
+    const position = best ? this.#enter(best) : -1;
+    if (position >= 0) this.#basis[position] = best;
+    return position >= 0;
+  }
+
+  #bestOf(columns: readonly C[], start: number, end: number): C | undefined {
     let best: C | undefined;
     let bestGain = tolerance;
-    for (const column of shortlist) {
-      const gain = this.worth(column) / column.cost - 1;
+    for (let index = start; index < end; index++) {
+      const column = columns[index];
+      const gain = column ? this.worth(column) / column.cost - 1 : 0;
       if (gain <= bestGain) continue;
       best = column;
       bestGain = gain;
     }
-    return best !== undefined && this.#enter(best, best);
+    this.#effort.spent += 2 * (end - start);
+    return best;
   }
 
-  #enter(entering: Column, known: C | undefined): boolean {
-    const [size, inverse, direction, levels] = [this.#size, this.#inverse, this.#direction, this.#levels];
+  /** Returns its place in the basis, or -1. */
+  #enter(entering: Column): number {
+    const size = this.#size;
+    const inverse = this.#inverse;
+    const direction = this.#direction;
+    const levels = this.#levels;
     const { rows, amounts } = entering;
     let leaving = -1;
     let step = Infinity;
@@ -104,8 +162,10 @@ export class Simplex<C extends Column> {
       leaving = row;
       step = Math.max(0, levels[row] ?? 0) / slope;
     }
-    if (leaving < 0) return false;
-    const [reducedCost, pivot, base] = [entering.cost - this.worth(entering), direction[leaving] ?? 1, leaving * size];
+    if (leaving < 0) return -1;
+    const reducedCost = entering.cost - this.worth(entering);
+    const pivot = direction[leaving] ?? 1;
+    const base = leaving * size;
     let filled = 0;
     for (let index = 0; index < size; index++) {
       const entry = (inverse[base + index] ?? 0) / pivot;
@@ -116,9 +176,10 @@ export class Simplex<C extends Column> {
     }
     this.#eliminate(leaving, filled, step);
     levels[leaving] = step;
-    this.#basis[leaving] = known;
+    this.#basis[leaving] = undefined;
+    this.#units[leaving] = undefined;
     this.#basicCosts[leaving] = entering.cost;
-    return true;
+    return leaving;
   }
 
   #eliminate(leaving: number, filled: number, step: number): void {

@@ -8,7 +8,7 @@ import { settle } from "./settle.ts";
 
 /** Packing gets more steps for more pods, within what keeps a plan quick. */
 export function stepsFor(pods: number): number {
-  return Math.min(60e6, 4e6 + 6000 * pods);
+  return Math.min(20e6, 3e6 + 2500 * pods);
 }
 
 export interface Provisioned {

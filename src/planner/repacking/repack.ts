@@ -1,8 +1,8 @@
-import { groupedBy } from "../collections.ts";
-import type { Pod } from "../constraints/ledger.ts";
+import { at, groupedBy } from "../collections.ts";
+import type { Host, Pod } from "../constraints/ledger.ts";
 import type { PodClass } from "../constraints/pod-classes.ts";
 import type { World } from "../world.ts";
-import { placementsOf, Replay, type Stage } from "./outcome.ts";
+import { type Placement, placementsOf, Replay, type Stage } from "./outcome.ts";
 import type { Permits } from "./permits.ts";
 import { Search } from "./search.ts";
 
@@ -33,10 +33,8 @@ export function repack(world: World, permits: Permits, worthOf: (podClass: PodCl
   search.run();
   if (search.stages.length === 0) return [start.stage];
   const removed = search.stages.flatMap((stage) => stage.removed).filter(({ node }) => node);
-  const moved = placementsOf(
-    world.pods.filter(({ host, origin }) => host !== origin),
-    existing,
-  );
+  const movers = world.pods.filter(({ host, origin }) => host !== origin);
+  const moved = withinDomains(placementsOf(movers, existing));
   const byOrigin = groupedBy(
     moved.filter(({ pod }) => !start.trusted.has(pod)),
     ({ pod }) => pod.origin,
@@ -60,4 +58,29 @@ export function repack(world: World, permits: Permits, worthOf: (podClass: PodCl
   const again = new Search(world, permits, worthOf, false);
   again.run();
   return [first, ...again.stages];
+}
+
+/**
+ * Pods of one shape can swap their new places. Letting each stay in its zone where it can keeps a spread even while
+ * nodes drain, so that a node need not wait for others.
+ */
+function withinDomains(placements: readonly Placement[]): Placement[] {
+  const swapped = new Map<Placement, Pod>();
+  const movers = placements.filter(({ pod }) => pod.origin && !pod.set.handover);
+  for (const [{ counted }, own] of groupedBy(movers, ({ pod }) => pod.wish)) {
+    const scopes = counted.map(({ scope }) => scope).filter(({ perHost }) => !perHost);
+    const domainsOf = (host: Host | undefined) => scopes.map((scope) => host && scope.labelOn(host.face)).join();
+    const waiting = groupedBy(
+      own.map(({ pod }) => pod),
+      ({ origin }) => domainsOf(origin),
+    );
+    const unmatched = own.filter((placement) => {
+      const pod = waiting.get(domainsOf(placement.host))?.pop();
+      if (pod) swapped.set(placement, pod);
+      return !pod;
+    });
+    const others = [...waiting.values()].flat();
+    for (const [index, placement] of unmatched.entries()) swapped.set(placement, at(others, index));
+  }
+  return placements.map((placement) => ({ ...placement, pod: swapped.get(placement) ?? placement.pod }));
 }

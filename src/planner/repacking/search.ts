@@ -14,10 +14,11 @@ interface Candidate {
 
 const mostSweeps = 12;
 const smallGroups = [2, 3, 4, 6, 9];
-const mostReplacedAlone = 16;
+/** How far above its bound a large packing tends to land. One that would pay only by doing better is not tried. */
+const usualExcess = 1.02;
+const mostMissesAlone = 16;
 /** Each failed removal looks at every host. This bounds the looks of one sweep. */
 const mostLooks = 2e6;
-const trialEffort = 0.15;
 
 /**
  * Sweeps over the fleet until a whole sweep finds nothing worth doing. A sweep depends on what the nodes are and hold,
@@ -83,7 +84,7 @@ export class Search {
     const candidates = this.#candidates().filter(({ efficiency }) => !this.#fresh || efficiency < 1 - leastSaving);
     let looks = 0;
     for (const { host } of candidates.sort((a, b) => burden(a) - burden(b))) {
-      if (!this.#try([host], 0)) looks += this.#world.ledger.hosts.length;
+      if (!this.#try(host, false)) looks += this.#world.ledger.hosts.length;
       if (looks > mostLooks) return;
     }
   }
@@ -99,7 +100,7 @@ export class Search {
     const wasteful = candidates.filter(({ efficiency }) => efficiency < 1 - leastSaving).length;
     const large = this.#fresh ? [] : [wasteful / 4, wasteful / 2, wasteful].map(Math.ceil);
     const sizes = distinct([1, ...smallGroups, ...large].map((size) => Math.min(size, hosts.length))).sort(
-      (a, b) => a - b,
+      (a, b) => b - a,
     );
     const old = new Set(ledger.hosts);
     let best: { group: Host[]; gain: number; placements: Placement[] } | undefined;
@@ -107,16 +108,13 @@ export class Search {
       const [group, mark] = [hosts.slice(0, size), ledger.mark()];
       const pods = group.flatMap((host) => host.pods);
       const offers = new Map(ledger.hosts.map((host) => [host, host.offer]));
-      const gain = attempt(this.#world, {
-        hosts: group,
-        effort: trialEffort,
-        toBeat: best?.gain ?? 0,
-        worthOf: this.#worthOf,
-      });
+      const worthOf = (podClass: PodClass) =>
+        this.#worthOf(podClass) * (size <= Math.max(...smallGroups) ? 1 : usualExcess);
+      const gain = attempt(this.#world, { hosts: group, mayLaunch: true, toBeat: best?.gain ?? 0, worthOf });
       if (gain === undefined) continue;
       // A replay cannot repeat the growth of a planned host, so such a trial is kept as it is.
       if ([...offers].some(([host, offer]) => host.offer !== offer)) {
-        this.#record(group, old);
+        this.#record(group, old.size);
         return;
       }
       best = { group, gain, placements: placementsOf(pods, old) };
@@ -127,28 +125,29 @@ export class Search {
     replay.remove(best.group);
     replay.repeat(best.placements);
     replay.endStage();
-    this.#record(best.group, old);
+    this.#record(best.group, old.size);
   }
 
   #replaceSingly(): void {
     const wasteful = this.#candidates().filter(({ efficiency }) => efficiency < 1 - leastSaving);
     let misses = 0;
-    for (const { host } of wasteful) {
-      if (misses < mostReplacedAlone && !this.#try([host], trialEffort)) misses++;
+    for (const { host } of wasteful.slice(0, 8 * mostMissesAlone)) {
+      if (misses < mostMissesAlone && !this.#try(host, true)) misses++;
     }
   }
 
-  #try(hosts: readonly Host[], effort: number): boolean {
-    if (!hosts.every((host) => this.#mayGo(host))) return false;
-    if (this.#permits.affordable(hosts, this.#gone).length < hosts.length) return false;
-    const listed = this.#world.ledger.hosts.length;
-    if (attempt(this.#world, { hosts, effort, toBeat: 0, worthOf: this.#worthOf }) === undefined) return false;
-    this.#record(hosts, new Set(this.#world.ledger.hosts.slice(0, listed)));
+  #try(host: Host, mayLaunch: boolean): boolean {
+    const { ledger } = this.#world;
+    const [hosts, listed] = [[host], ledger.hosts.length];
+    if (!this.#mayGo(host) || this.#permits.affordable(hosts, this.#gone).length === 0) return false;
+    if (attempt(this.#world, { hosts, mayLaunch, toBeat: 0, worthOf: this.#worthOf }) === undefined) return false;
+    this.#record(hosts, listed);
     return true;
   }
 
-  #record(removed: readonly Host[], old: ReadonlySet<Host>): void {
-    const launched = this.#world.ledger.hosts.filter((host) => host.open && !old.has(host));
+  /** `listed` is how many hosts the ledger had before. */
+  #record(removed: readonly Host[], listed: number): void {
+    const launched = this.#world.ledger.hosts.slice(listed).filter(({ open }) => open);
     const placed = removed.flatMap(({ pods }) => pods).sort((a, b) => a.sequence - b.sequence);
     this.stages.push({ launched, placed, removed });
     this.#gone.push(...removed);

@@ -12,8 +12,7 @@ const paybackSeconds = 6 * 3600;
 
 export interface Trial {
   readonly hosts: readonly Host[];
-  /** How hard to pack, as a share of a first plan's effort. At zero nothing may be launched. */
-  readonly effort: number;
+  readonly mayLaunch: boolean;
   /** What it must save beyond the charge for disrupting the hosts. */
   readonly toBeat: number;
   readonly worthOf: (podClass: PodClass) => number;
@@ -44,15 +43,18 @@ function handoverSeconds({ set }: Pod): number {
  * Takes the hosts away and finds their pods other places. When that pays, it stays in the ledger and the gain beyond
  * the charge is returned. Otherwise the ledger is as it was.
  */
-export function attempt(world: World, { hosts, effort, toBeat, worthOf }: Trial): number | undefined {
+export function attempt(world: World, { hosts, mayLaunch, toBeat, worthOf }: Trial): number | undefined {
   const { ledger } = world;
   const [mark, before] = [ledger.mark(), ledger.hourlyCost];
   const pods = hosts.flatMap((host) => host.pods);
   const charge = pods.length > 0 ? chargeFor(world, hosts) : -1e-6;
   const stillHolds = rulesLeftBehind(world, hosts);
   const depart = drain(ledger, hosts);
-  const hourlyCost = Math.min(before - charge - toBeat, effort > 0 ? Infinity : ledger.hourlyCost);
-  const left = settle(world, pods, { steps: effort * stepsFor(pods.length), ceiling: { hourlyCost, worthOf } });
+  const hourlyCost = Math.min(before - charge - toBeat, mayLaunch ? Infinity : ledger.hourlyCost);
+  const left = settle(world, pods, {
+    steps: Math.min(stepsFor(pods.length) / 2, 1500 * pods.length + 20_000),
+    ceiling: { hourlyCost, worthOf },
+  });
   depart();
   const gain = before - ledger.hourlyCost - charge;
   if (left.length === 0 && gain > toBeat + 1e-9 && stillHolds()) return gain;
