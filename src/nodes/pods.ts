@@ -13,5 +13,9 @@ export function isResident({ metadata }: Pod): boolean {
 export function needsNode(pod: Pod): boolean {
   const { metadata, spec, status } = pod;
   if (spec?.nodeName || metadata.deletionTimestamp || status?.nominatedNodeName || isResident(pod)) return false;
+  return isUnschedulable(pod);
+}
+
+export function isUnschedulable({ status }: Pod): boolean {
   return status?.conditions?.some(({ type, reason }) => type === "PodScheduled" && reason === "Unschedulable") ?? false;
 }

@@ -10,7 +10,7 @@ import { needsNode } from "../pods.ts";
 import { Batch } from "./batch.ts";
 import { newClaim } from "./new-claim.ts";
 import { observe, type ProvisionContext, provisionKinds } from "./observe.ts";
-import { nextOpeningStep } from "./opening.ts";
+import { crowdOf, nextOpeningStep } from "./opening.ts";
 import type { Planner } from "./planner-thread.ts";
 import { open, Steering, type Waiting } from "./steering.ts";
 
@@ -34,6 +34,7 @@ export function provisioning(market: Market, planner: Planner): Controller {
       const pods = context.list(Pod, { fields: { "spec.nodeName": "" } }).filter(needsNode);
       const waiting = new Map(pods.map((pod) => [keyOf(pod.metadata), pod]));
       const newNodes = steering.newNodes(waiting, context);
+      const crowd = crowdOf(newNodes, waiting.size);
       const planned = new Set(newNodes.flatMap((node) => node.planned));
       const unplanned = pods.filter(({ metadata }) => !planned.has(keyOf(metadata)));
       const nowMs = performance.now();
@@ -45,7 +46,7 @@ export function provisioning(market: Market, planner: Planner): Controller {
       const retry = remainingMs === undefined && (fleet !== last.fleet || nowMs - last.atMs >= replanMs);
       const launching = unplanned.length > 0 && (remainingMs === 0 || retry);
 
-      if (launching || newNodes.some((node) => nextOpeningStep(node, newNodes) === "bind")) {
+      if (launching || newNodes.some((node) => nextOpeningStep(node, crowd) === "bind")) {
         const plan = await planner(await observe(market, context), context.signal);
         if (launching) {
           await launch(plan, waiting, context);
@@ -54,7 +55,7 @@ export function provisioning(market: Market, planner: Planner): Controller {
         }
         await steering.follow(plan, newNodes, waiting, context);
       }
-      await open(newNodes, context);
+      await open(newNodes, crowd, context);
       if (remainingMs) return { again: remainingMs };
       if (newNodes.length > 0) return { again: "500ms" };
       return unplanned.length > 0 ? { again: replanMs } : {};

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nextOpeningStep } from "./opening.ts";
+import { crowdOf, nextOpeningStep } from "./opening.ts";
 
 const opening = (fields = {}) => ({
   initializedForMs: 0,
@@ -9,7 +9,14 @@ const opening = (fields = {}) => ({
   daemonsWaiting: false,
   ...fields,
 });
-const step = (own, ...others) => nextOpeningStep(own, [own, ...others]);
+const step = (...all) =>
+  nextOpeningStep(
+    all[0],
+    crowdOf(
+      all,
+      all.reduce((sum, { waiting }) => sum + waiting, 0),
+    ),
+  );
 const starting = opening({ initializedForMs: undefined, waiting: 1, bindable: 1 });
 
 test("pods are bound once the node is initialised, and then it opens", () => {
@@ -19,8 +26,9 @@ test("pods are bound once the node is initialised, and then it opens", () => {
 });
 
 test("it stays shut while pods wait for other nodes, but not for ever", () => {
-  expect(step(opening({ initializedForMs: 5000 }), starting)).toBe("wait");
-  expect(step(opening({ initializedForMs: 15_000 }), starting)).toBe("uncordon");
+  expect(step(opening({ initializedForMs: 60_000 }), starting)).toBe("wait");
+  expect(step(opening({ initializedForMs: 120_000 }), starting)).toBe("uncordon");
+  expect(step(opening({ initializedForMs: 15_000, waiting: 1 }), starting)).toBe("uncordon");
 });
 
 test("its DaemonSets get their room before pods that are left to the scheduler", () => {

@@ -11,25 +11,38 @@ export interface Opening {
   readonly daemonsWaiting: boolean;
 }
 
+/** All the pods that need a node. */
+export interface Crowd {
+  readonly waiting: number;
+  /** Whether some are still to be bound to a new node. */
+  readonly awaitingNodes: boolean;
+}
+
 export type OpeningStep = "wait" | "bind" | "uncordon" | "forget";
 
 /** For the DaemonSet controller to make its pods. Cluster times are whole seconds, so this is 1 to 2 s. */
 const settleMs = 2000;
-const longestCordonMs = 15_000;
+/** The longest cordon on a node with pods that only the scheduler may place, and on one without. */
+const urgentCordonMs = 15_000;
+const longestCordonMs = 120_000;
 const longestClaimMs = 45_000;
 
 /**
- * The next step in handing a new node to the scheduler. While pods wait for other nodes, an open node would be filled
- * with them at the expense of its own pods and its DaemonSets, so the cordon outlasts that, within a limit.
+ * The next step in handing a new node to the scheduler. While other pods wait, an open node would be filled with them
+ * at the expense of its own pods and its DaemonSets, so the cordon outlasts that, within a limit.
  */
-export function nextOpeningStep(opening: Opening, all: readonly Opening[]): OpeningStep {
+export function nextOpeningStep(opening: Opening, crowd: Crowd): OpeningStep {
   const { initializedForMs, reserved, waiting, bindable, daemonsWaiting } = opening;
   if (initializedForMs === undefined) return "wait";
   if (!reserved) return waiting === 0 || initializedForMs >= longestClaimMs ? "forget" : "wait";
   if (bindable > 0) return "bind";
-  if (initializedForMs >= longestCordonMs) return "uncordon";
-  const others = all.filter((other) => other !== opening && other.waiting > 0);
-  if (others.length === 0) return "uncordon";
-  const othersOutstanding = others.some((other) => other.initializedForMs === undefined || other.bindable > 0);
-  return othersOutstanding || daemonsWaiting || initializedForMs < settleMs ? "wait" : "uncordon";
+  if (crowd.waiting === waiting || initializedForMs >= (waiting > 0 ? urgentCordonMs : longestCordonMs))
+    return "uncordon";
+  return crowd.awaitingNodes || daemonsWaiting || initializedForMs < settleMs ? "wait" : "uncordon";
+}
+
+export function crowdOf(openings: readonly Opening[], waiting: number): Crowd {
+  const awaitsNode = (each: Opening): boolean =>
+    each.bindable > 0 || (each.waiting > 0 && each.initializedForMs === undefined);
+  return { waiting, awaitingNodes: openings.some(awaitsNode) };
 }

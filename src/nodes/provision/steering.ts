@@ -6,9 +6,9 @@ import type { Plan } from "../../planner/result.ts";
 import { isApiError, type Stored } from "../../sdk/index.ts";
 import { msSince, nodeOf } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
-import { isResident } from "../pods.ts";
+import { isResident, isUnschedulable } from "../pods.ts";
 import type { ProvisionContext } from "./observe.ts";
-import { nextOpeningStep, type Opening } from "./opening.ts";
+import { type Crowd, nextOpeningStep, type Opening } from "./opening.ts";
 
 /** Pods that need a node, by `namespace/name`. */
 export type Waiting = ReadonlyMap<string, Stored<Pod>>;
@@ -31,7 +31,7 @@ export class Steering {
     const uids = new Set([...waiting.values()].map(({ metadata }) => metadata.uid));
     for (const uid of this.#done) if (!uids.has(uid)) this.#done.delete(uid);
     const unbound = context.list(Pod, { fields: { "spec.nodeName": "" } });
-    const wantedByDaemons = new Set(unbound.filter(isResident).map(targetOf));
+    const wantedByDaemons = new Set(unbound.filter((pod) => isResident(pod) && !isUnschedulable(pod)).map(targetOf));
     return context.list(NodeClaim).flatMap((claim) => {
       const planned = plannedPodsOf(claim);
       if (!planned || claim.metadata.deletionTimestamp) return [];
@@ -80,10 +80,10 @@ export class Steering {
   }
 }
 
-export async function open(newNodes: readonly NewNode[], { patch }: ProvisionContext): Promise<void> {
+export async function open(newNodes: readonly NewNode[], crowd: Crowd, { patch }: ProvisionContext): Promise<void> {
   await inParallel(newNodes, async (newNode) => {
     const { claim, node } = newNode;
-    const step = nextOpeningStep(newNode, newNodes);
+    const step = nextOpeningStep(newNode, crowd);
     if (step === "uncordon" && node) {
       const metadata = { annotations: { [reservedAnnotation]: null } };
       await patch(Node, node, { metadata, spec: { unschedulable: null } }, { blind: true });
