@@ -5,11 +5,11 @@ import { onTestFinished } from "vitest";
 import { Client } from "./client.ts";
 import { type Connection, cachedCredentials } from "./connection.ts";
 
-/** Listens on a free loopback port until the test ends. */
-export async function listen(server: Server, sockets: Socket[] = []): Promise<number> {
+/** Listens on a free loopback port until the test ends. A concurrent test passes its own `onTestFinished`. */
+export async function listen(server: Server, sockets: Socket[] = [], atEnd = onTestFinished): Promise<number> {
   server.on("connection", (socket) => sockets.push(socket));
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
+  atEnd(() => {
     server.close();
     for (const socket of sockets) socket.destroy();
   });

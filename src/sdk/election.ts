@@ -19,6 +19,7 @@ export class Election {
   readonly #leaseMs: number;
   /** The last version of the Lease that we saw, and when we first saw it. */
   #observed = { version: "", atMs: 0 };
+  #triedAtMs = 0;
   /** When the last successful renewal was sent. */
   #renewedAtMs = 0;
 
@@ -61,6 +62,7 @@ export class Election {
   async #claim(signal: AbortSignal, withinMs: number): Promise<"held" | "taken" | "unknown"> {
     const { name, identity, log } = this.#options;
     const sentAtMs = performance.now();
+    this.#triedAtMs = sentAtMs;
     const options = () => ({ signal, timeoutMs: Math.max(1, Math.round(sentAtMs + withinMs - performance.now())) });
     try {
       const lease = await this.#client.get(Lease, { name }, options());
@@ -90,6 +92,7 @@ export class Election {
   }
 
   async #pause(signal: AbortSignal, atMostMs = Number.POSITIVE_INFINITY): Promise<void> {
-    await sleep(Math.max(0, Math.min(this.#leaseMs / 7.5, atMostMs)), undefined, { signal }).catch(() => undefined);
+    const untilNextMs = this.#triedAtMs + this.#leaseMs / 7.5 - performance.now();
+    await sleep(Math.max(0, Math.min(untilNextMs, atMostMs)), undefined, { signal }).catch(() => undefined);
   }
 }

@@ -30,11 +30,13 @@ export function recordingLog(lines: Line[] = [], bound: object = {}): Logger {
   return { debug: write("debug"), info: write("info"), warn: write("warn"), error: write("error"), child };
 }
 
+type StartOptions = Partial<RunOptions & { name: string; election: boolean; atEnd: typeof onTestFinished }>;
+
 /** Runs controllers until the test ends. */
 export function start(
   client: Client,
   controllers: readonly Controller[],
-  { name = "test", election = false, ...options }: Partial<RunOptions> & { name?: string; election?: boolean } = {},
+  { name = "test", election = false, atEnd = onTestFinished, ...options }: StartOptions = {},
 ) {
   const stopping = new AbortController();
   const lines: Line[] = [];
@@ -48,7 +50,7 @@ export function start(
     stopping.abort();
     return ended;
   };
-  onTestFinished(async () => void (await stop()));
+  atEnd(async () => void (await stop()));
   return { lines, ended, stop, errors: () => lines.filter(({ level }) => level === "error").map(({ error }) => error) };
 }
 
@@ -61,7 +63,7 @@ export async function newNamespace(client: Client): Promise<string> {
 type Fate = "pass" | "lose-reply" | "ignore";
 
 /** A client whose calls reach the real API server through a loopback relay that records and can disturb them. */
-export async function relayTo(kubeconfig: string, namespace = "default") {
+export async function relayTo(kubeconfig: string, namespace = "default", atEnd = onTestFinished) {
   const upstream = await kubeconfigConnection({ kubeconfig });
   if (!upstream) throw new Error(`there is no ${kubeconfig}`);
   const tls = { ca: upstream.ca, ...(await upstream.credentials.current()) };
@@ -87,7 +89,11 @@ export async function relayTo(kubeconfig: string, namespace = "default") {
     reply.on("error", () => outgoing.destroy()).pipe(outgoing);
   }
 
-  const port = await listen(createServer((from, to) => void forward(from, to).catch(() => to.destroy())));
+  const port = await listen(
+    createServer((from, to) => void forward(from, to).catch(() => to.destroy())),
+    [],
+    atEnd,
+  );
   const credentials = cachedCredentials(async () => ({}));
   const relay = {
     client: new Client({ server: `http://127.0.0.1:${port}`, namespace, credentials }),
