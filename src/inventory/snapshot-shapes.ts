@@ -1,4 +1,5 @@
 import { nodeLabels } from "../kinds/node-labels.ts";
+import type { Container, ContainerStatus, Volume } from "../kube/generated/core.ts";
 import { remembered, sortedBy } from "../planner/collections.ts";
 import type { Cause } from "../planner/result.ts";
 import { attachmentPrefix, nodeNameKey, type PodShape, type PodTerm, wholeCluster } from "../planner/snapshot.ts";
@@ -31,7 +32,32 @@ export interface ShapeDraft {
 
 const uncheckedVolumes = ["awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "iscsi", "rbd", "csi"] as const;
 
-export function draftShape(subject: Subject, context: ShapeContext): ShapeDraft {
+/** Drafts the pods of one workload once, although their names, nodes and tokens differ. */
+export function drafter(context: ShapeContext): (subject: Subject) => ShapeDraft {
+  const drafts = new Map<string, ShapeDraft>();
+  const asked = ({ resources, ports, restartPolicy }: Container) => [resources, ports, restartPolicy];
+  const held = ({ name, resources }: ContainerStatus) => resources && [name, resources.requests];
+  return (subject) => {
+    const { pod, namespace, metadata, stored, spec, status, claims, scratchClaims } = subject;
+    if (!pod || claims.length + scratchClaims.length > 0) return draftShape(subject, context);
+    const { containers, initContainers, volumes, nodeName: _, ...others } = spec;
+    const key = JSON.stringify([
+      [namespace, stored, metadata.labels, metadata.deletionTimestamp !== undefined],
+      [others, containers.map(asked), initContainers?.map(asked), volumes?.some(isUnchecked)],
+      [status?.containerStatuses?.map(held), status?.initContainerStatuses?.map(held)],
+    ]);
+    const draft = drafts.get(key) ?? draftShape(subject, context);
+    // What blocks a pod is told with that pod's name.
+    if (!draft.blocked) drafts.set(key, draft);
+    return draft;
+  };
+}
+
+function isUnchecked(volume: Volume): boolean {
+  return uncheckedVolumes.some((source) => volume[source]);
+}
+
+function draftShape(subject: Subject, context: ShapeContext): ShapeDraft {
   const { namespace, metadata, status, stored } = subject;
   const { spec, limitRanges } = stored
     ? { spec: subject.spec, limitRanges: [] }
@@ -70,7 +96,7 @@ export function draftShape(subject: Subject, context: ShapeContext): ShapeDraft 
     bindable:
       (spec.schedulerName ?? "default-scheduler") === "default-scheduler" &&
       uses.every(({ bound }) => bound) &&
-      !spec.volumes?.some((volume) => uncheckedVolumes.some((source) => volume[source])),
+      !spec.volumes?.some(isUnchecked),
     blocked: blockOf(subject, uses) ?? limitRangeBreach(spec, limitRanges),
   };
 }
@@ -88,7 +114,7 @@ function blockOf({ object, spec }: Subject, uses: readonly VolumeUse[]): Cause |
 /** Merges equal shapes and puts them in an order of their own, so that neither names nor the input's order matter. */
 export function finishShapes(drafts: readonly ShapeDraft[], { selectors }: RuleContext) {
   const found = new Map<string, { shape: PodShape; drafts: ShapeDraft[] }>();
-  for (const draft of drafts) {
+  for (const draft of new Set(drafts)) {
     const shape = { ...draft.shape, matches: [...selectors.matching(draft.pod), ...draft.shares] };
     remembered(found, JSON.stringify(shape), () => ({ shape, drafts: [] })).drafts.push(draft);
   }

@@ -12,7 +12,7 @@ import { doNotDisrupt, type NodeDraft, nodesOf } from "./snapshot-nodes.ts";
 import type { ClusterObjects, SnapshotOptions } from "./snapshot-objects.ts";
 import { amountsOf } from "./snapshot-requests.ts";
 import { namespaceFinder, SelectorIndex } from "./snapshot-selectors.ts";
-import { draftShape, finishShapes, type ShapeContext, type ShapeDraft } from "./snapshot-shapes.ts";
+import { drafter, finishShapes, type ShapeContext, type ShapeDraft } from "./snapshot-shapes.ts";
 import { controllerOf, daemonSubjects, type Subject, subjectOfPod, subjectsOfGroup } from "./snapshot-subjects.ts";
 import { Volumes } from "./snapshot-volumes.ts";
 
@@ -50,7 +50,8 @@ export function snapshotOf(objects: ClusterObjects, options: SnapshotOptions): S
     claimUsers: claimUsersOf(subjects),
     limitedDrivers: new Set([...cloudDrivers, ...attachments.map((name) => name.slice(attachmentPrefix.length))]),
   };
-  const withDraft = (subject: Subject) => ({ subject, draft: naming(subject, () => draftShape(subject, context)) });
+  const draftOf = drafter(context);
+  const withDraft = (subject: Subject) => ({ subject, draft: naming(subject, () => draftOf(subject)) });
   const [podDrafts, daemonDrafts] = [subjects.map(withDraft), daemons.map(withDraft)];
   const { shapes, indexOf } = finishShapes(
     [...podDrafts, ...daemonDrafts].map(({ draft }) => draft),

@@ -3,6 +3,7 @@ import { sumOf } from "./collections.ts";
 import type { Host } from "./constraints/ledger.ts";
 import type { PlanOptions } from "./options.ts";
 import { provision } from "./placing/provision.ts";
+import { placementsOf } from "./repacking/outcome.ts";
 import { Permits } from "./repacking/permits.ts";
 import { repack } from "./repacking/repack.ts";
 import { reportOf } from "./report/report.ts";
@@ -31,7 +32,10 @@ export function plan(snapshot: Snapshot, options: PlanOptions): Plan {
   const placed = world.pods.filter(({ host }) => host);
   const stage = {
     launched: ledger.hosts.filter(({ open, node }) => open && !node),
-    placed: placed.filter(({ origin }) => !origin).sort((a, b) => a.sequence - b.sequence),
+    placed: placementsOf(
+      placed.filter(({ origin }) => !origin),
+      staying,
+    ),
     removed: [],
   };
   const bound = boundOf(world, staying, standing);

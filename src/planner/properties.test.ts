@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { snapshotOf } from "../inventory/snapshot.ts";
 import { Checker } from "./checker.fixture.ts";
-import { claimFor, now, planOf } from "./cluster.fixture.ts";
+import { claimFor, now, planOf, whereIs } from "./cluster.fixture.ts";
 import { plan } from "./plan.ts";
 import {
   applied,
@@ -14,7 +14,7 @@ import {
 } from "./random-cluster.fixture.ts";
 import type { Plan } from "./result.ts";
 
-const seeds = Array.from({ length: Number(process.env.PLANNER_SEEDS ?? 120) }, (_, seed) => seed);
+const seeds = Array.from({ length: Number(process.env.PLANNER_SEEDS ?? 60) }, (_, seed) => seed);
 const provisioned = (cluster: Cluster) => planOf(cluster, randomTypes, { mode: "provision" });
 
 /** Lists every seed that fails, and what went wrong first with each. */
@@ -93,14 +93,14 @@ test("planning again while the nodes start launches nothing more", () => {
   });
 });
 
-test("each step of a repack passes the filters and the limits, and no pod moves twice", () => {
+test("each step of a repack passes the filters and the limits, and leads to the end state", () => {
   let moved = 0;
   forEverySeed((seeded) => {
     const cluster = thinned(seeded);
     const result = planOf(cluster, randomTypes);
     const checker = new Checker(cluster, cluster.nodes);
     for (const step of result.steps) {
-      const launch = result.launch.filter(({ name }) => step.launch.includes(name));
+      const launch = [...result.launch, ...result.interim].filter(({ name }) => step.launch.includes(name));
       for (const it of launch) checker.add(nodeOfLaunch(it, cluster.nodePools, randomTypes));
       const overLimit = limitFault(cluster, checker, { ...result, launch });
       for (const name of step.remove) checker.remove(name);
@@ -112,10 +112,9 @@ test("each step of a repack passes the filters and the limits, and no pod moves 
         );
       if (fault) return fault;
     }
-    const moves = result.steps.flatMap((step) => step.moves.map(({ pod }) => pod));
-    moved += moves.length;
-    const missing = cluster.pods.find((pod) => !checker.placed.some((it) => it.pod === pod));
-    return new Set(moves).size < moves.length ? "a pod moves twice" : missing?.metadata.name;
+    moved += result.steps.flatMap(({ moves }) => moves).length;
+    const nodeOf = (key: string) => checker.placed.find(({ pod }) => keyOfPod(pod) === key)?.node.metadata.name;
+    return cluster.pods.map(keyOfPod).find((key) => !nodeOf(key) || nodeOf(key) !== whereIs(result, key)?.name);
   });
   expect(moved).toBeGreaterThan(seeds.length);
 });

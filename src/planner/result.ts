@@ -107,7 +107,7 @@ export interface Move {
   readonly handover?: string;
 }
 
-/** Launch, then move, then remove. A pod only ever moves to a node that stays, so it moves once and always fits. */
+/** Launch, then move, then remove. After each move every pod has a place that the scheduler accepts. */
 export interface Step {
   readonly launch: readonly string[];
   readonly moves: readonly Move[];
@@ -123,6 +123,8 @@ export interface Plan {
   readonly hourlyCost: { readonly before: number; readonly after: number; readonly lowerBound: number };
   /** The order in which to carry the plan out. */
   readonly steps: readonly Step[];
+  /** Nodes that one step launches and a later one removes. Rare: for when limits or rules leave no direct order. */
+  readonly interim: readonly Launch[];
   /** The pods to place or move whose rules involve other pods, in an order in which the scheduler accepts them. */
   readonly order: readonly string[];
   /** Placed pods that must not be bound directly. Every other placed pod may be. */

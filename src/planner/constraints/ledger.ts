@@ -52,6 +52,7 @@ export class Ledger {
   readonly #undo: (() => void)[] = [];
   #nextId = 0;
   #sequence = 0;
+  #firmBelow = 0;
 
   constructor(topology: Topology) {
     this.#topology = topology;
@@ -130,6 +131,15 @@ export class Ledger {
   release(host: Host): void {
     this.#charge(host, -1);
     this.#undo.push(() => this.#charge(host, 1));
+  }
+
+  /** From now on the hosts planned so far are as fixed in type as those that exist. */
+  firmUp(): void {
+    this.#firmBelow = this.#nextId;
+  }
+
+  mayRetype({ id, offer }: Host): boolean {
+    return offer !== undefined && id >= this.#firmBelow;
   }
 
   /** Buys a host that is yet to launch another way. The caller knows that its pods' rules hold there too. */

@@ -1,4 +1,4 @@
-import { at, leastBy } from "../collections.ts";
+import { at, distinct, leastBy, sumOf } from "../collections.ts";
 import { fits, shareOf, type Vector } from "../vector.ts";
 import { Knapsack } from "./knapsack.ts";
 import { pricesOf } from "./prices.ts";
@@ -36,6 +36,7 @@ const stages = [
 export class PatternSearch {
   readonly #rows: readonly Row[];
   readonly #bins: readonly Bin[];
+  readonly #caps: readonly number[];
   readonly #headroom: Vector;
   readonly #effort: Effort;
   readonly #knapsack: Knapsack;
@@ -47,6 +48,7 @@ export class PatternSearch {
 
   constructor({ bins, caps }: Problem, rows: readonly Row[], headroom: Vector, effort: Effort) {
     this.#rows = rows;
+    this.#caps = caps;
     this.#headroom = headroom;
     this.#effort = effort;
     this.#bins = bins.filter(({ usage, market }) => fits(usage, headroom) && rows.some(({ reach }) => reach[market]));
@@ -81,9 +83,15 @@ export class PatternSearch {
    */
   warmUp(steps: number): void {
     const sourcesOf = ({ reach }: Row) => this.#bins.flatMap(({ market }, index) => (reach[market] ? [index] : []));
+    // The group that needs the most bins counts as one more resource, since it can be the scarcest.
+    const seatsOf = ({ groups, capping }: Row, group: number) =>
+      groups.includes(group) && capping.includes(group) ? 1 / (this.#caps[group] ?? 1) : 0;
+    const capped = distinct(this.#rows.flatMap(({ capping }) => capping));
+    const widest = leastBy(capped, (group) => -sumOf(this.#rows, (row) => row.count * seatsOf(row, group))) ?? -1;
+    const sizeOf = (row: Row) => Float64Array.of(...row.size, seatsOf(row, widest));
     const { values } = pricesOf(
-      this.#rows.map((row) => ({ size: row.size, count: row.count, sources: sourcesOf(row) })),
-      this.#bins.map(({ price, room }) => ({ price, room, finite: false })),
+      this.#rows.map((row) => ({ size: sizeOf(row), count: row.count, sources: sourcesOf(row) })),
+      this.#bins.map(({ price, room }) => ({ price, room: Float64Array.of(...room, 1), finite: false })),
       80,
       steps / 20,
     );

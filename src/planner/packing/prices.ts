@@ -33,10 +33,15 @@ export function pricesOf(
   mostRounds: number,
   steps: number,
 ): Prices {
+  if (demands.length === 0) return { values: new Float64Array(), bound: 0 };
   const sources = demands.map(({ size, sources }) => sources.filter((index) => fits(size, at(supplies, index).room)));
   const pairs = sources.reduce((sum, { length }) => sum + length, 1);
   const rounds = Math.max(20, Math.min(mostRounds, Math.floor(steps / pairs)));
-  const markets = supplies.map((supply) => new Market(supply));
+  const width = demands[0]?.size.length ?? 0;
+  const rates = new Float64Array(supplies.length * width);
+  const orders = new Float64Array(rates.length);
+  const slice = (all: Vector, index: number) => all.subarray(index * width, (index + 1) * width);
+  const markets = supplies.map((supply, index) => new Market(supply, slice(rates, index), slice(orders, index)));
   const costs = new Float64Array(supplies.length);
   let best: Prices = { values: new Float64Array(demands.length), bound: 0 };
   for (let round = 0; round < rounds; round++) {
@@ -44,27 +49,11 @@ export function pricesOf(
     const [blur, pace] = [0.1 * 0.02 ** (round / rounds), 0.6 * 0.03 ** (round / rounds)];
     const values = new Float64Array(demands.length);
     let bound = 0;
-    for (const [index, { size, count }] of demands.entries()) {
-      const own = at(sources, index);
-      let least = own.length > 0 ? Infinity : 0;
-      for (let position = 0; position < own.length; position++) {
-        const cost = dot(size, at(markets, own[position] ?? 0).rates);
-        costs[position] = cost;
-        if (cost < least) least = cost;
-      }
+    for (let index = 0; index < demands.length; index++) {
+      const demand = at(demands, index);
+      const least = spread(demand, at(sources, index), blur, rates, orders, costs);
       values[index] = least;
-      bound += count * least;
-      let total = 0;
-      for (let position = 0; position < own.length; position++) {
-        const excess = ((costs[position] ?? 0) - least) / (blur * least + 1e-15);
-        // Falls fast, yet never to nothing, so that an unused supply still learns what it could be good at.
-        const weight = 1 / (1 + excess * excess * (1 + excess * excess));
-        costs[position] = weight;
-        total += weight;
-      }
-      for (let position = 0; position < own.length; position++) {
-        at(markets, own[position] ?? 0).order(size, (count * (costs[position] ?? 0)) / total);
-      }
+      bound += demand.count * least;
     }
     for (const market of markets) bound -= market.adjust(pace);
     if (bound > best.bound) best = { values, bound };
@@ -72,24 +61,53 @@ export function pricesOf(
   return best;
 }
 
+/** Adds the demand to the orders of its supplies, and returns its cost at the cheapest. `shares` is scratch space. */
+function spread(
+  { size, count }: Demand,
+  sources: readonly number[],
+  blur: number,
+  rates: Vector,
+  orders: Vector,
+  shares: Vector,
+): number {
+  const width = size.length;
+  let least = sources.length > 0 ? Infinity : 0;
+  for (let position = 0; position < sources.length; position++) {
+    const offset = (sources[position] ?? 0) * width;
+    let cost = 0;
+    for (let d = 0; d < width; d++) cost += (size[d] ?? 0) * (rates[offset + d] ?? 0);
+    shares[position] = cost;
+    if (cost < least) least = cost;
+  }
+  let total = 0;
+  for (let position = 0; position < sources.length; position++) {
+    const excess = ((shares[position] ?? 0) - least) / (blur * least + 1e-15);
+    // Falls fast, yet never to nothing, so that an unused supply still learns what it could be good at.
+    const share = 1 / (1 + excess * excess * (1 + excess * excess));
+    shares[position] = share;
+    total += share;
+  }
+  for (let position = 0; position < sources.length; position++) {
+    const offset = (sources[position] ?? 0) * width;
+    const ordered = (count * (shares[position] ?? 0)) / total;
+    for (let d = 0; d < width; d++) orders[offset + d] = (orders[offset + d] ?? 0) + (size[d] ?? 0) * ordered;
+  }
+  return least;
+}
+
+/** The prices of one supply's resources. */
 class Market {
   readonly rates: Vector;
   readonly #supply: Supply;
   readonly #orders: Vector;
 
-  constructor(supply: Supply) {
+  constructor(supply: Supply, rates: Vector, orders: Vector) {
+    const { price, room } = supply;
     this.#supply = supply;
-    this.#orders = supply.room.map(() => 0);
-    this.rates = supply.room.map((amount) =>
-      amount > 0 ? Math.max(supply.price, 1e-4) / amount / supply.room.length : 0,
-    );
+    this.#orders = orders;
+    this.rates = rates;
+    rates.set(room.map((amount) => (amount > 0 ? Math.max(price, 1e-4) / amount / room.length : 0)));
     this.#normalise();
-  }
-
-  order(size: Vector, count: number): void {
-    const orders = this.#orders;
-    for (let index = 0; index < orders.length; index++)
-      orders[index] = (orders[index] ?? 0) + (size[index] ?? 0) * count;
   }
 
   /** Returns by how much the old rates valued a finite supply above its price, which the bound must give back. */
@@ -98,7 +116,8 @@ class Market {
     const worth = dot(this.rates, room);
     const used = finite ? 1 : dot(this.rates, this.#orders) / worth;
     for (let index = 0; index < room.length && used > 0; index++) {
-      const [amount, rate] = [room[index] ?? 0, this.rates[index] ?? 0];
+      const amount = room[index] ?? 0;
+      const rate = this.rates[index] ?? 0;
       if (amount <= 0) continue;
       const pressure = (this.#orders[index] ?? 0) / amount / used;
       const factor = 1 + (finite ? 2 : 1) * pace * Math.max(-0.7, Math.min(1, pressure - 1));

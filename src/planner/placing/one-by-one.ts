@@ -87,9 +87,9 @@ function freshOffers({ shop }: World, podClass: PodClass, need: Vector): Offer[]
 
 function grownFor({ ledger, shop }: World, podClass: PodClass): Host | undefined {
   const growths: { host: Host; offer: Offer }[] = [];
-  const pools = new Set(shop.profilesFor(podClass).map(({ pool }) => pool));
+  const pools = new Set<Host["pool"]>(shop.profilesFor(podClass).map(({ pool }) => pool));
   for (const host of ledger.hosts.toReversed()) {
-    if (!host.offer || !pools.has(host.offer.profile.pool) || !ledger.acceptsGivenRoom(podClass, host)) continue;
+    if (!ledger.mayRetype(host) || !pools.has(host.pool) || !ledger.acceptsGivenRoom(podClass, host)) continue;
     const offer = shop.cheapestFor(host, podClass);
     if (offer && growths.push({ host, offer }) === mostGrowthsTried) break;
   }

@@ -16,7 +16,7 @@ export interface Placement {
 /** Launch, then place, then remove. */
 export interface Stage {
   readonly launched: readonly Host[];
-  readonly placed: readonly Pod[];
+  readonly placed: readonly Pick<Placement, "pod" | "host">[];
   readonly removed: readonly Host[];
 }
 
@@ -35,7 +35,7 @@ export class Replay {
   readonly #ledger: Ledger;
   readonly #hosts = new Map<Host, Host>();
   #launched: Host[] = [];
-  #placed: Pod[] = [];
+  #placed: Pick<Placement, "pod" | "host">[] = [];
   #removed: Host[] = [];
   #departures: (() => void)[] = [];
 
@@ -89,6 +89,6 @@ export class Replay {
 
   #place({ pod, podClass }: Placement, host: Host): void {
     this.#ledger.place(pod, podClass, host);
-    this.#placed.push(pod);
+    this.#placed.push({ pod, host });
   }
 }

@@ -16,12 +16,15 @@ export interface Start {
 
 /**
  * Makes the fleet cheaper, and returns the stages that get there from the cluster as it is. The search may move a pod
- * several times. Each pod then goes straight to its last place, in stages as small as the rules allow.
+ * several times. Where the rules allow, each pod then goes straight to its last place, in stages of one node or few.
  */
 export function repack(world: World, permits: Permits, worthOf: (podClass: PodClass) => number, start: Start): Stage[] {
   const { ledger, classes } = world;
   const existing = new Set(world.existing.values());
-  const provisioned = placementsOf(start.stage.placed, existing);
+  const provisioned = placementsOf(
+    start.stage.placed.map(({ pod }) => pod),
+    existing,
+  );
   const sealed = classes.topology.spreadScopes.filter(({ sealed }) => sealed);
   const startOver = () => {
     ledger.rollBack(start.mark);
@@ -29,7 +32,7 @@ export function repack(world: World, permits: Permits, worthOf: (podClass: PodCl
     return new Replay(ledger);
   };
 
-  const search = new Search(world, permits, worthOf, true);
+  const search = new Search(world, permits, worthOf);
   search.run();
   if (search.stages.length === 0) return [start.stage];
   const removed = search.stages.flatMap((stage) => stage.removed).filter(({ node }) => node);
@@ -51,11 +54,12 @@ export function repack(world: World, permits: Permits, worthOf: (podClass: PodCl
   }
   if (left.length === 0) return stages;
 
-  // No such order was found. A search in which no pod moves twice gives its own.
+  // No direct order was found, so the stages are the search's own, with stops on the way.
   const cautious = startOver();
   cautious.repeat(provisioned);
   const first = cautious.endStage();
-  const again = new Search(world, permits, worthOf, false);
+  if (removed.length === 0) return [first];
+  const again = new Search(world, permits, worthOf);
   again.run();
   return [first, ...again.stages];
 }

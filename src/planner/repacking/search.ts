@@ -30,16 +30,14 @@ export class Search {
   readonly #world: World;
   readonly #permits: Permits;
   readonly #worthOf: (podClass: PodClass) => number;
-  readonly #mayMoveAgain: boolean;
   readonly #gone: Host[] = [];
   /** A fleet that was packed as a whole just now gains nothing from being packed as a whole again. */
   readonly #fresh: boolean;
 
-  constructor(world: World, permits: Permits, worthOf: (podClass: PodClass) => number, mayMoveAgain: boolean) {
+  constructor(world: World, permits: Permits, worthOf: (podClass: PodClass) => number) {
     this.#world = world;
     this.#permits = permits;
     this.#worthOf = worthOf;
-    this.#mayMoveAgain = mayMoveAgain;
     this.#fresh = this.#candidates().every(({ host }) => !host.node);
   }
 
@@ -53,8 +51,8 @@ export class Search {
   }
 
   #mayGo(host: Host): boolean {
-    const untouched = () => host.node && host.pods.every(({ origin }) => origin === host);
-    return host.open && Boolean(this.#mayMoveAgain || untouched()) && this.#permits.holdsOn(host).length === 0;
+    // A pinned pod is the common hold and the quickest to see.
+    return host.open && host.pods.every(({ set }) => set.pins.length === 0) && this.#permits.holdsOn(host).length === 0;
   }
 
   /** The least efficient first. It also orders the ledger's hosts, so that pods try first those most likely to stay. */
@@ -107,16 +105,10 @@ export class Search {
     for (const size of sizes.filter((it) => it > 0)) {
       const [group, mark] = [hosts.slice(0, size), ledger.mark()];
       const pods = group.flatMap((host) => host.pods);
-      const offers = new Map(ledger.hosts.map((host) => [host, host.offer]));
       const worthOf = (podClass: PodClass) =>
         this.#worthOf(podClass) * (size <= Math.max(...smallGroups) ? 1 : usualExcess);
       const gain = attempt(this.#world, { hosts: group, mayLaunch: true, toBeat: best?.gain ?? 0, worthOf });
       if (gain === undefined) continue;
-      // A replay cannot repeat the growth of a planned host, so such a trial is kept as it is.
-      if ([...offers].some(([host, offer]) => host.offer !== offer)) {
-        this.#record(group, old.size);
-        return;
-      }
       best = { group, gain, placements: placementsOf(pods, old) };
       ledger.rollBack(mark);
     }
@@ -148,7 +140,10 @@ export class Search {
   /** `listed` is how many hosts the ledger had before. */
   #record(removed: readonly Host[], listed: number): void {
     const launched = this.#world.ledger.hosts.slice(listed).filter(({ open }) => open);
-    const placed = removed.flatMap(({ pods }) => pods).sort((a, b) => a.sequence - b.sequence);
+    const placed = placementsOf(
+      removed.flatMap(({ pods }) => pods),
+      new Set(),
+    );
     this.stages.push({ launched, placed, removed });
     this.#gone.push(...removed);
   }

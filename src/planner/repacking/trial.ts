@@ -49,6 +49,7 @@ export function attempt(world: World, { hosts, mayLaunch, toBeat, worthOf }: Tri
   const pods = hosts.flatMap((host) => host.pods);
   const charge = pods.length > 0 ? chargeFor(world, hosts) : -1e-6;
   const stillHolds = rulesLeftBehind(world, hosts);
+  ledger.firmUp();
   const depart = drain(ledger, hosts);
   const hourlyCost = Math.min(before - charge - toBeat, mayLaunch ? Infinity : ledger.hourlyCost);
   const left = settle(world, pods, {
@@ -69,15 +70,14 @@ export function attempt(world: World, { hosts, mayLaunch, toBeat, worthOf }: Tri
 export function drain(ledger: Ledger, hosts: readonly Host[]): () => void {
   const lingering = hosts.flatMap((host) =>
     host.pods
-      .filter(({ set, origin }) => set.handover && origin === host)
+      .filter(({ set }) => set.handover)
       .map(({ podClass }) => ({ host, tallies: podClass.counted.filter((it) => it.kind === "repelling") })),
   );
   for (const host of hosts) ledger.close(host);
-  for (const host of hosts) if (!host.node) ledger.release(host);
   for (const { host, tallies } of lingering) ledger.pencilIn(tallies, host, 1);
   return () => {
     for (const { host, tallies } of lingering) ledger.pencilIn(tallies, host, -1);
-    for (const host of hosts) if (host.node) ledger.release(host);
+    for (const host of hosts) ledger.release(host);
   };
 }
 

@@ -24,7 +24,9 @@ interface Choice {
 export class Launches {
   readonly warnings = new Set<string>();
   readonly #world: World;
-  readonly #choices = new Map<readonly Profile[], Map<string, Choice>>();
+  readonly #choices = new Map<readonly Profile[], Map<Offer, Choice>>();
+  readonly #labels = new Map<Profile, Map<Stock, Labels>>();
+  readonly #boxes = new Map<string, Choice>();
   readonly #offered = new Map<Pool, Stock[]>();
   readonly #twins = new Map<Offer, { stock: Stock[]; used: number }>();
   readonly #byType = new Map<Profile["stock"], Map<InstanceType, Stock[]>>();
@@ -36,23 +38,16 @@ export class Launches {
   }
 
   describe(name: string, host: Host, offer: Offer): Launch {
-    const { dimensions, snapshot } = this.#world;
+    const { dimensions, shop } = this.#world;
     const { pool, customLabels, overhead } = offer.profile;
-    const { type, offering, price } = this.#inTurn(offer);
+    const stock = this.#inTurn(offer);
+    const { type, offering, price } = stock;
     const need = addTo(host.room.slice(), host.free, -1);
-    const choice = this.#choiceFor(host, offer);
+    const like = shop.profilesLike(host);
+    const choices = remembered(this.#choices, like, () => new Map());
+    const choice: Choice = remembered(choices, offer, () => this.#choiceAmong(like, offer));
     const types = this.#typesFor(offer, choice, need);
-    const labels: Labels = {
-      ...pool.spec.labels,
-      ...customLabels,
-      ...type.labels,
-      ...offering.labels,
-      [nodeLabels.zone]: offering.zone,
-      [nodeLabels.capacityType]: offering.capacityType,
-    };
-    const aliases = Object.entries(snapshot.aliases).flatMap(([alias, key]) =>
-      labels[key] ? [[alias, labels[key]]] : [],
-    );
+    const labellings = remembered(this.#labels, offer.profile, () => new Map());
     const narrowed: Requirement[] = [
       { key: nodeLabels.instanceType, operator: "In", values: types.map(({ name }) => name) },
       { key: nodeLabels.zone, operator: "In", values: choice.zones },
@@ -69,7 +64,7 @@ export class Launches {
       pods: host.pods.map((pod) => pod.name),
       requests: dimensions.resources(addTo(need, overhead)),
       allocatable: type.allocatable,
-      labels: aliases.length > 0 ? { ...Object.fromEntries(aliases), ...labels } : labels,
+      labels: remembered(labellings, stock, () => this.#labelsOf(offer.profile, stock)),
       requirements: [
         ...pool.spec.requirements.filter(({ key }) => !narrowed.some((it) => it.key === key)),
         ...narrowed,
@@ -89,38 +84,37 @@ export class Launches {
     return at(twins.stock, twins.used++ % twins.stock.length);
   }
 
-  #choiceFor(host: Host, { profile, stock }: Offer): Choice {
-    const { customLabels, pool } = profile;
-    const like = this.#world.shop.profilesLike(host);
+  #labelsOf({ pool, customLabels }: Profile, { type, offering }: Stock): Labels {
+    const labels: Labels = {
+      ...pool.spec.labels,
+      ...customLabels,
+      ...type.labels,
+      ...offering.labels,
+      [nodeLabels.zone]: offering.zone,
+      [nodeLabels.capacityType]: offering.capacityType,
+    };
+    const aliases = Object.entries(this.#world.snapshot.aliases).filter(([, key]) => labels[key] !== undefined);
+    return { ...Object.fromEntries(aliases.map(([alias, key]) => [alias, labels[key] ?? ""])), ...labels };
+  }
+
+  #choiceAmong(like: readonly Profile[], { profile, stock }: Offer): Choice {
+    const same = like.filter(({ customLabels }) => customLabels === profile.customLabels);
     const ownKind = stock.offering.capacityType;
-    const own = JSON.stringify(customLabels);
-    const same = () => like.filter((other) => JSON.stringify(other.customLabels) === own);
-    const zones = distinct(
-      like
-        .flatMap((other) => this.#waysToBuy(other, stock.type))
-        .filter((it) => it.offering.capacityType === ownKind)
-        .map((it) => it.offering.zone),
-    ).sort();
-    return remembered(
-      remembered(this.#choices, like, () => new Map()),
-      `${own} ${ownKind} ${zones} ${stock.type.name}`,
-      () => {
-        const good = new Map(same().flatMap(({ stock, overhead }) => stock.map((it) => [it, overhead] as const)));
-        const inZones = this.#stockOf(pool).filter(({ offering }) => zones.includes(offering.zone));
-        const onDemandToo =
-          ownKind === "spot" &&
-          isAllGood(
-            inZones.filter(({ type }) => type === stock.type),
-            good,
-          );
-        const kinds = onDemandToo ? ["spot", "on-demand"] : [ownKind];
-        const inBox = inZones.filter(({ offering }) => kinds.includes(offering.capacityType));
-        const types = [...groupedBy(inBox, ({ type }) => type).values()]
-          .filter((ways) => isAllGood(ways, good))
-          .map((ways) => ({ stock: at(ways, 0), room: leastRoom(ways, good) }));
-        return { zones, capacityTypes: distinct(inBox.map(({ offering }) => offering.capacityType)).sort(), types };
-      },
-    );
+    const ownWays = same.flatMap((other) => this.#waysToBuy(other, stock.type)).map(({ offering }) => offering);
+    const zonesWith = (kind: string) => ownWays.filter((it) => it.capacityType === kind).map((it) => it.zone);
+    const zones = distinct(zonesWith(ownKind)).sort();
+    const onDemandToo = ownKind === "spot" && zones.every((zone) => zonesWith("on-demand").includes(zone));
+    const capacityTypes = onDemandToo ? ["on-demand", "spot"] : [ownKind];
+    return remembered(this.#boxes, `${same.map(({ id }) => id)} ${zones} ${capacityTypes}`, () => {
+      const good = new Map(same.flatMap(({ stock, overhead }) => stock.map((it) => [it, overhead] as const)));
+      const inBox = this.#stockOf(profile.pool).filter(
+        ({ offering }) => zones.includes(offering.zone) && capacityTypes.includes(offering.capacityType),
+      );
+      const types = [...groupedBy(inBox, ({ type }) => type).values()]
+        .filter((ways) => ways.every((way) => good.has(way)))
+        .map((ways) => ({ stock: at(ways, 0), room: leastRoom(ways, good) }));
+      return { zones, capacityTypes, types };
+    });
   }
 
   #waysToBuy({ stock }: Profile, type: InstanceType): Stock[] {
@@ -162,10 +156,6 @@ export class Launches {
     }
     return types.length > mostTypes ? mostVaried(types, pool.varieties) : types;
   }
-}
-
-function isAllGood(ways: readonly Stock[], good: ReadonlyMap<Stock, Vector>): boolean {
-  return ways.every((way) => good.has(way));
 }
 
 function leastRoom(ways: readonly Stock[], overheads: ReadonlyMap<Stock, Vector>): Vector {

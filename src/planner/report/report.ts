@@ -5,7 +5,7 @@ import type { PlanOptions } from "../options.ts";
 import type { Stage } from "../repacking/outcome.ts";
 import { type Permits, reasonFor } from "../repacking/permits.ts";
 import { leastSaving } from "../repacking/trial.ts";
-import type { Cause, ExistingNode, Keep, Plan, Removal, Step, Unschedulable } from "../result.ts";
+import type { Cause, ExistingNode, Keep, Move, Plan, Removal, Step, Unschedulable } from "../result.ts";
 import type { SnapshotNode } from "../snapshot.ts";
 import { addTo } from "../vector.ts";
 import type { World } from "../world.ts";
@@ -27,16 +27,19 @@ export function reportOf(world: World, findings: Findings): Plan {
   const planned = ledger.hosts
     .filter(({ open, node }) => open && !node)
     .sort((a, b) => b.price - a.price || a.id - b.id);
-  const names = namesOf(planned, snapshot.nodes);
+  const interim = stages.flatMap(({ launched }) => launched).filter(({ open }) => !open);
+  const names = namesOf([...planned, ...interim], snapshot.nodes);
   const nameOf = (host: Host | undefined) => (host && (host.node?.name ?? names.get(host))) ?? "";
   const launches = new Launches(world, planned);
-  const launch = planned.flatMap((host) => (host.offer ? [launches.describe(nameOf(host), host, host.offer)] : []));
+  const describe = (host: Host) => (host.offer ? [launches.describe(nameOf(host), host, host.offer)] : []);
+  const launch = planned.flatMap(describe);
   const existing = [...world.existing.values()];
   const removed = existing.filter(({ open }) => !open);
   const leaving = snapshot.nodes.filter(({ state }) => state === "deleting");
   const keeper = new Keeper(world, findings, removed);
   const keep = existing.flatMap((host) => (host.open && host.node ? [keeper.describe(host, host.node)] : []));
-  const placed = stages.flatMap((stage) => stage.placed);
+  const placed = distinct(stages.flatMap((stage) => stage.placed.map(({ pod }) => pod)));
+  const whereabouts = new Map<Pod, string>();
   const priceOf = (nodes: readonly { readonly hourlyPrice?: number }[]) =>
     sumOf(nodes, ({ hourlyPrice = 0 }) => hourlyPrice);
   return {
@@ -53,8 +56,9 @@ export function reportOf(world: World, findings: Findings): Plan {
       lowerBound: Math.floor(lowerBound * 1e6 + 1e-3) / 1e6,
     },
     steps: stages
-      .map((stage, index) => stepOf(stage, index === 0 ? leaving : [], nameOf))
+      .map((stage, index) => stepOf(stage, index === 0 ? leaving : [], nameOf, whereabouts))
       .filter((step) => step.launch.length + step.moves.length + step.remove.length > 0),
+    interim: interim.flatMap(describe),
     order: placed.filter(({ podClass }) => podClass.rules.length + podClass.counted.length > 0).map(({ name }) => name),
     leftToScheduler: placed.filter((pod) => !pod.set.bindable || trusted.has(pod)).map(({ name }) => name),
     relaxed: placed.filter(({ podClass, wish }) => podClass !== wish).flatMap(relaxationOf),
@@ -108,20 +112,22 @@ function removalOf(host: Host, node: SnapshotNode, nameOf: (host: Host | undefin
   };
 }
 
+/** `whereabouts` has the nodes that earlier steps put pods on, and gains this step's. */
 function stepOf(
   { launched, placed, removed }: Stage,
   leaving: readonly SnapshotNode[],
-  nameOf: (host: Host | undefined) => string,
+  nameOf: (host: Host) => string,
+  whereabouts: Map<Pod, string>,
 ): Step {
-  return {
-    launch: launched.map(nameOf),
-    moves: placed.flatMap(({ name, set: { node, handover }, host }) =>
-      node === undefined
-        ? []
-        : [{ pod: name, from: node, to: nameOf(host), ...(handover && { handover: handover.responder }) }],
-    ),
-    remove: [...leaving.map(({ name }) => name), ...removed.map(nameOf)],
-  };
+  const moves: Move[] = [];
+  for (const { pod, host } of placed) {
+    const { node, handover } = pod.set;
+    const from = whereabouts.get(pod) ?? node;
+    const to = nameOf(host);
+    if (from !== undefined) moves.push({ pod: pod.name, from, to, ...(handover && { handover: handover.responder }) });
+    if (!host.open) whereabouts.set(pod, to);
+  }
+  return { launch: launched.map(nameOf), moves, remove: [...leaving.map(({ name }) => name), ...removed.map(nameOf)] };
 }
 
 function relaxationOf({ name, wish, podClass, host }: Pod): Plan["relaxed"] {
