@@ -111,7 +111,9 @@ export class Volumes {
     const claimOf = new Map([...this.#claims].map(([object, { spec }]) => [spec?.volumeName, object]));
     for (const [name, volume] of this.#volumes) {
       const ref = volume.spec?.claimRef;
-      const claim = ref?.name ? claimObject(ref.namespace ?? "default", ref.name) : claimOf.get(name);
+      // Our driver makes a volume only for a claim, so one without a claim is retained data.
+      const former = driverOf(volume) === localDriver ? "a deleted claim" : undefined;
+      const claim = ref?.name ? claimObject(ref.namespace ?? "default", ref.name) : (claimOf.get(name) ?? former);
       if (claim === undefined || !this.#isLocal(volume) || isScratch(this.#claims.get(claim))) continue;
       const object = `PersistentVolume/${name}`;
       const message = `${object} keeps the data of ${claim} on this node, and nothing offers to move it`;

@@ -2,16 +2,42 @@ import { z } from "zod";
 import type { ObjectOf } from "../kube/kind.ts";
 import { resource } from "../sdk/resource.ts";
 import { quantity, withRules } from "../sdk/schema.ts";
+import { nodeLabels } from "./node-labels.ts";
 
 const duration = z.string().regex(/^([0-9]+(s|m|h))+$/, "expected a duration such as 30s, 10m or 1h30m");
 const durationOrNever = z.string().regex(/^(([0-9]+(s|m|h))+|Never)$/, "expected a duration such as 720h, or Never");
-const labelValue = z.string().max(63);
+const labelValue = z
+  .string()
+  .max(63)
+  .regex(
+    /^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$/,
+    "expected a label value: letters and digits, with - _ . between",
+  );
+const labelKey = z
+  .string()
+  .max(316)
+  .regex(
+    /^([a-z0-9]([-a-z0-9.]*[a-z0-9])?[/])?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$/,
+    "expected a key such as example.com/team",
+  );
+
+/** A pool that set these would make nodes pass for one another, or for ready. */
+const reservedKeys: readonly string[] = [
+  nodeLabels.hostname,
+  nodeLabels.nodePool,
+  nodeLabels.registered,
+  nodeLabels.initialized,
+];
+const reserved = {
+  list: JSON.stringify(reservedKeys),
+  message: `these keys are set for each node: ${reservedKeys.join(", ")}`,
+};
 
 export const resourceList = z.record(z.string(), quantity());
 
 export const requirement = withRules(
   z.strictObject({
-    key: z.string().min(1).max(316),
+    key: labelKey,
     operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]),
     values: z.array(labelValue).max(2000).optional(),
     minValues: z.int().min(1).max(50).optional(),
@@ -33,8 +59,10 @@ export const requirement = withRules(
   },
 );
 
+const requirements = z.array(requirement).max(100);
+
 const taint = z.strictObject({
-  key: z.string().min(1).max(316),
+  key: labelKey,
   value: labelValue.optional(),
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
   timeAdded: z.string().optional(),
@@ -43,7 +71,7 @@ const taint = z.strictObject({
 /** What a NodePool's template and a NodeClaim have in common. */
 export const nodeSpec = z.strictObject({
   nodeClassRef: z.strictObject({ group: z.string().min(1), kind: z.string().min(1), name: z.string().min(1) }),
-  requirements: z.array(requirement).max(100).default([]),
+  requirements: requirements.default([]),
   taints: z.array(taint).optional(),
   startupTaints: z.array(taint).optional(),
   expireAfter: durationOrNever.default("720h"),
@@ -81,11 +109,21 @@ export const NodePool = resource("karpenter.sh/v1", "NodePool", {
     template: z.strictObject({
       metadata: z
         .strictObject({
-          labels: z.record(z.string(), labelValue).optional(),
+          labels: withRules(z.record(z.string(), labelValue), {
+            rule: `!${reserved.list}.exists(key, key in self)`,
+            message: reserved.message,
+            holds: (labels) => !reservedKeys.some((key) => key in labels),
+          }).optional(),
           annotations: z.record(z.string(), z.string()).optional(),
         })
         .optional(),
-      spec: nodeSpec,
+      spec: nodeSpec.extend({
+        requirements: withRules(requirements, {
+          rule: `self.all(each, !(each.key in ${reserved.list}))`,
+          message: reserved.message,
+          holds: (all) => !all.some(({ key }) => reservedKeys.includes(key)),
+        }).default([]),
+      }),
     }),
     disruption: z
       .strictObject({

@@ -18,8 +18,13 @@ export function msSince(
   return condition && nowMs - Date.parse(condition.lastTransitionTime);
 }
 
-export function isTaintedToGo({ spec }: Node): boolean {
-  return spec?.taints?.some(({ key }) => key === disruptedTaint.key) ?? false;
+/** For a binding that the scheduler decided before the taint to arrive. Cluster times are whole seconds. */
+export const taintSettleMs = 2000;
+
+/** When the node was tainted to go; undefined while it is not. */
+export function taintedAtMs({ spec }: Node): number | undefined {
+  const taint = spec?.taints?.find(({ key }) => key === disruptedTaint.key);
+  return taint && (Date.parse(taint.timeAdded ?? "") || 0);
 }
 
 export async function setTaintedToGo(
@@ -27,7 +32,7 @@ export async function setTaintedToGo(
   wanted: boolean,
   { patch }: Pick<Context<never, typeof Node>, "patch">,
 ): Promise<void> {
-  if (isTaintedToGo(node) === wanted) return;
+  if ((taintedAtMs(node) !== undefined) === wanted) return;
   const others = node.spec?.taints?.filter(({ key }) => key !== disruptedTaint.key) ?? [];
   const taints = wanted ? [...others, { ...disruptedTaint, timeAdded: new Date().toISOString() }] : others;
   await patch(Node, node, { spec: { taints } });

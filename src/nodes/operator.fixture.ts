@@ -49,6 +49,7 @@ export async function startNodesCluster() {
     client,
     objects.filter(({ apiVersion }) => apiVersion !== "apps/v1"),
   );
+  await plane.restartControllers();
   await eventually("the default ServiceAccount", () => client.get(ServiceAccount, { name: "default" }));
   const kubeconfig = join(folder, "operator");
   await plane.writeKubeconfig(kubeconfig, { user: `system:serviceaccount:${systemNamespace}:amarre-nodes` });

@@ -200,6 +200,41 @@ describe.concurrent("the nodes operator", () => {
     expect((await pool.running(1))[0].spec.nodeName).not.toBe(name);
   });
 
+  test("a pool with labels that no node may have is refused, or told so, and holds up no other", async ({ expect }) => {
+    await expect(cluster.pool("same-host", { labels: { [nodeLabels.hostname]: "x" } })).rejects.toThrow(
+      /metadata.labels.*set for each node/,
+    );
+    await expect(cluster.pool("bad-value", { labels: { team: "web/api" } })).rejects.toThrow(/labels.team/);
+    const [bad, good] = [await cluster.pool("bad-key", { labels: { "a b": "c" } }), await cluster.pool("good")];
+    await bad.deploy(1, { cpu: "1" });
+    expect((await eventOn("bad-key", "NodeClaimRefused")).message).toContain("a b");
+    await good.deploy(1, { cpu: "1" });
+    await good.running(1);
+  });
+
+  test("a startup taint holds a node's pods back, and deleting the pool removes the node", async ({ expect }) => {
+    const { client } = cluster;
+    const pool = await cluster.pool("slow", { template: { startupTaints: [{ key: "cni", effect: "NoSchedule" }] } });
+    await pool.deploy(1, { cpu: "1" });
+    await eventually(
+      "the claim to wait",
+      async () => conditionOf((await pool.claims())[0], "Ready")?.reason === "StartupTaint",
+    );
+    expect((await pool.pods())[0].spec.nodeName).toBeUndefined();
+    await eventually("the taint to be lifted", async () => {
+      const [{ metadata, spec }] = await pool.nodes();
+      const taints = spec.taints.filter(({ key }) => key !== "cni");
+      return client.patch(Node, metadata, {
+        metadata: { resourceVersion: metadata.resourceVersion },
+        spec: { taints },
+      });
+    });
+    await pool.running(1);
+    expect(await pool.claims()).toHaveLength(1);
+    await client.delete(NodePool, { name: "slow" });
+    await allGone(pool);
+  });
+
   test("a pool that can launch nothing says which field is at fault", async ({ expect }) => {
     await cluster.pool("unserved", {
       template: { nodeClassRef: { group: "example.com", kind: "OtherClass", name: "x" } },

@@ -1,16 +1,15 @@
 import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
-import { disruptedTaint, nodeLabels } from "../../kinds/node-labels.ts";
+import { nodeLabels } from "../../kinds/node-labels.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
-import { Node, Pod } from "../../kube/generated/core.ts";
+import { Node } from "../../kube/generated/core.ts";
 import { type Context, controller, only, type Stored, trueCondition } from "../../sdk/index.ts";
-import { msSince, nodeOf, setTaintedToGo } from "../claims.ts";
+import { msSince, nodeOf, setTaintedToGo, taintedAtMs } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
 import { hasEnded, isResident } from "../pods.ts";
-import { standingsOf, volumeKinds } from "../standing.ts";
+import { livePodsOn, type Occupied, podsOn, standingKinds, standingsOf } from "../standing.ts";
 import { type EmptyStep, emptySteps, type PoolNode } from "./empty-nodes.ts";
 
-const reads = [Pod, ...volumeKinds] as const;
-type EmptyContext = Context<(typeof reads)[number], typeof NodeClaim | typeof Node>;
+type EmptyContext = Context<(typeof standingKinds)[number], typeof NodeClaim | typeof Node>;
 
 interface Member extends PoolNode {
   readonly claim: Stored<NodeClaim>;
@@ -20,7 +19,7 @@ interface Member extends PoolNode {
 /** Removes a pool's empty nodes, within its budgets. */
 export const emptiness = controller(NodePool, {
   name: "emptiness",
-  reads,
+  reads: standingKinds,
   writes: [only(NodeClaim, { verbs: ["status", "delete"] }), only(Node, { verbs: ["patch"] })],
   debounce: "500ms",
   async reconcile(pool, context) {
@@ -37,11 +36,11 @@ function observe(pool: NodePool, nowMs: number, context: EmptyContext): Member[]
     .list(NodeClaim, { labels: { [nodeLabels.nodePool]: pool.metadata.name } })
     .flatMap((claim) => {
       const node = nodeOf(claim, context);
-      return node ? { claim, node, pods: context.list(Pod, { fields: { "spec.nodeName": node.metadata.name } }) } : [];
+      return node ? { claim, node, pods: podsOn(node, context) } : [];
     });
   const removable = removableOf(members, context);
   return members.map(({ claim, node }) => {
-    const taint = node.spec?.taints?.find(({ key }) => key === disruptedTaint.key);
+    const taintedMs = taintedAtMs(node);
     return {
       claim,
       node,
@@ -50,19 +49,15 @@ function observe(pool: NodePool, nowMs: number, context: EmptyContext): Member[]
       ready: trueCondition(node, "Ready") !== undefined,
       removable: removable.has(node.metadata.name),
       removableForMs: msSince(claim, "Consolidatable", nowMs),
-      taintedForMs: taint && nowMs - Date.parse(taint.timeAdded ?? claim.metadata.creationTimestamp),
+      taintedForMs: taintedMs === undefined ? undefined : nowMs - taintedMs,
     };
   });
 }
 
-function removableOf(nodes: readonly { node: Node; pods: readonly Pod[] }[], context: EmptyContext): Set<string> {
+function removableOf(nodes: readonly Occupied[], context: EmptyContext): Set<string> {
   // Asking the planner about every busy node would cost as much as a whole snapshot.
   const idle = nodes.filter(({ pods }) => pods.every((pod) => isResident(pod) || hasEnded(pod)));
-  const standings = standingsOf(
-    idle.map(({ node }) => node),
-    idle.flatMap(({ pods }) => pods),
-    context,
-  );
+  const standings = standingsOf(idle, context);
   return new Set([...standings].flatMap(([name, { empty, pins }]) => (empty && pins.length === 0 ? name : [])));
 }
 
@@ -82,10 +77,8 @@ async function perform(step: EmptyStep<Member>, context: EmptyContext): Promise<
         });
       return;
     case "remove": {
-      // The cache may be behind, and a pod that has just been bound must not be lost to that.
-      const { client, signal } = context;
-      const pods = await client.list(Pod, { fieldSelector: `spec.nodeName=${node.metadata.name}`, signal });
-      if (removableOf([{ node, pods }], context).size === 0) return;
+      const pods = await livePodsOn(node, context);
+      if (removableOf([{ claim, node, pods }], context).size === 0) return;
       context.event("Empty", `Node ${node.metadata.name} holds no pod and no volume, and is being removed`, {
         on: claim,
       });

@@ -40,7 +40,10 @@ test("consolidateAfter delays the removal, and Never forbids it", () => {
 test("nodes that are tainted, going or not Ready use up the budget", () => {
   const budgets = [{ nodes: "2" }];
   expect(kinds([node(), node(), node()], { budgets })).toEqual(["taint", "taint", "wait"]);
-  expect(kinds([node(), node({ deleting: true }), node({ taintedForMs: 0 })], { budgets })).toEqual(["wait", "wait"]);
+  expect(kinds([node(), node({ deleting: true, taintedForMs: 0 }), node({ taintedForMs: 0 })], { budgets })).toEqual([
+    "wait",
+    "wait",
+  ]);
   const busyAndDown = node({ ready: false, removable: false, removableForMs: undefined });
   expect(kinds([node(), node(), busyAndDown], { budgets })).toEqual(["taint", "wait"]);
 });
@@ -48,6 +51,16 @@ test("nodes that are tainted, going or not Ready use up the budget", () => {
 test("an empty node that is not Ready does not block its own removal, but a budget of none does", () => {
   expect(kinds([node({ ready: false })], { budgets: [{ nodes: "1" }] })).toEqual(["taint"]);
   expect(kinds([node({ ready: false })], { budgets: [{ nodes: "0" }] })).toEqual(["wait"]);
+});
+
+test("neither do two of them, nor a deleted node that its volume holds back", () => {
+  const budgets = [{ nodes: "1" }];
+  expect(kinds([node(), node({ ready: false }), node({ ready: false })], { budgets })).toEqual([
+    "wait",
+    "taint",
+    "wait",
+  ]);
+  expect(kinds([node(), node({ deleting: true, removable: false })], { budgets })).toEqual(["taint"]);
 });
 
 test("a node that is still being handed its pods is left alone", () => {

@@ -1,6 +1,7 @@
 import type { NodePool } from "../../kinds/node-pool.ts";
 import { durationMs } from "../../kube/duration.ts";
 import { allowedDisruptions } from "../../planner/budgets.ts";
+import { taintSettleMs } from "../claims.ts";
 
 export interface PoolNode {
   /** It is initialised and handed to the scheduler. */
@@ -20,8 +21,6 @@ export type EmptyStep<N> =
 
 /** A pod that is deleted and made again must find its node still there, whatever the pool says. */
 const shortestEmptyMs = 10_000;
-/** For a binding that the scheduler decided before the taint to arrive. Cluster times are whole seconds. */
-const settleMs = 2000;
 /** A budget's schedule can change the answer without any object changing. */
 const budgetRecheckMs = 30_000;
 
@@ -32,8 +31,10 @@ export function emptySteps<N extends PoolNode>(
   nowMs: number,
 ): EmptyStep<N>[] {
   const counted = nodes.filter(({ open }) => open);
-  const disrupting = counted.filter((node) => node.deleting || !node.ready || node.taintedForMs !== undefined).length;
-  let allowed = allowedDisruptions(budgets, { nodes: counted.length, disrupting }, "Empty", nowMs);
+  // A deleted node that its volume holds back is not tainted and serves on, perhaps for months: it uses no budget.
+  const going = counted.filter(({ taintedForMs }) => taintedForMs !== undefined).length;
+  const down = counted.filter(({ taintedForMs, ready }) => taintedForMs === undefined && !ready).length;
+  let allowed = allowedDisruptions(budgets, { nodes: counted.length, disrupting: going }, "Empty", nowMs);
   const waitMs = consolidateAfter === "Never" ? undefined : Math.max(durationMs(consolidateAfter), shortestEmptyMs);
 
   const longestEmptyFirst = counted.toSorted((a, b) => (b.removableForMs ?? 0) - (a.removableForMs ?? 0));
@@ -47,14 +48,13 @@ export function emptySteps<N extends PoolNode>(
     if (removableForMs === undefined) return { node, kind: "mark" };
     if (removableForMs < waitMs) return { node, kind: "wait", forMs: waitMs - removableForMs };
     if (taintedForMs !== undefined) {
-      return taintedForMs < settleMs
-        ? { node, kind: "wait", forMs: settleMs - taintedForMs }
+      return taintedForMs < taintSettleMs
+        ? { node, kind: "wait", forMs: taintSettleMs - taintedForMs }
         : { node, kind: "remove" };
     }
-    // A node that is not Ready uses up the budget already, so it must not wait for a share of it.
-    const permitted = ready
-      ? allowed-- > 0
-      : allowedDisruptions(budgets, { nodes: counted.length, disrupting: 0 }, "Empty", nowMs) >= disrupting;
-    return permitted ? { node, kind: "taint" } : { node, kind: "wait", forMs: budgetRecheckMs, budget: true };
+    // Nodes that are not Ready use up the budget, except for their own removal: they would block each other for ever.
+    if (allowed <= (ready ? down : 0)) return { node, kind: "wait", forMs: budgetRecheckMs, budget: true };
+    allowed--;
+    return { node, kind: "taint" };
   });
 }

@@ -1,12 +1,14 @@
+import type { NodeClaim } from "../../kinds/node-claim.ts";
+import { nodeLabels } from "../../kinds/node-labels.ts";
 import { type Node, Pod } from "../../kube/generated/core.ts";
 import { keyOf } from "../../kube/kind.ts";
 import { type Context, isApiError, type Stored } from "../../sdk/index.ts";
-import { isTaintedToGo, setTaintedToGo } from "../claims.ts";
+import { setTaintedToGo, taintedAtMs, taintSettleMs } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
-import { standingsOf, type volumeKinds } from "../standing.ts";
+import { livePodsOn, podsOn, type standingKinds, standingsOf } from "../standing.ts";
 import { nextToLeave } from "./order.ts";
 
-type DrainContext = Context<typeof Pod | (typeof volumeKinds)[number], typeof Node>;
+type DrainContext = Context<(typeof standingKinds)[number], typeof Node>;
 
 export interface Blocker {
   readonly reason: "LocalVolume" | "DoNotDisrupt" | "EvictionRefused" | "Draining";
@@ -14,23 +16,30 @@ export interface Blocker {
 }
 
 /** Takes the next step in emptying a node. Undefined means that nothing of value is left on it. */
-export async function drain(node: Stored<Node>, context: DrainContext): Promise<Blocker | undefined> {
-  const { name } = node.metadata;
-  const pods = context.list(Pod, { fields: { "spec.nodeName": name } });
-  const pins = standingsOf([node], pods, context).get(name)?.pins ?? [];
+export async function drain(
+  claim: NodeClaim,
+  node: Stored<Node> | undefined,
+  context: DrainContext,
+): Promise<Blocker | undefined> {
+  const known = node ?? standIn(claim);
+  const pods = podsOn(known, context);
+  const pins = standingsOf([{ claim, node: known, pods }], context).get(known.metadata.name)?.pins ?? [];
   const volume = pins.find(({ rule }) => rule === "LocalVolume");
-  if (volume) {
-    // The volume's pod can run nowhere else, so it must be able to start here again.
-    await setTaintedToGo(node, false, context);
+  // The volume's pod can run nowhere else, so it must be able to start here again.
+  if (node) await setTaintedToGo(node, !volume, context);
+  if (volume)
     return { reason: "LocalVolume", message: `${volume.message}. The node goes once that volume is deleted.` };
-  }
-  if (!isTaintedToGo(node)) {
-    await setTaintedToGo(node, true, context);
-    return { reason: "Draining", message: "no new pod is admitted" };
-  }
+  if (!node) return undefined;
 
-  const next = nextToLeave(pods, Date.now());
-  if (next.length === 0) return undefined;
+  const [sinceMs, nowMs] = [taintedAtMs(node), Date.now()];
+  const settling: Blocker = { reason: "Draining", message: "no new pod is admitted" };
+  if (sinceMs === undefined) return settling;
+  const next = nextToLeave(pods, sinceMs, nowMs);
+  if (next.length === 0) {
+    const quiet =
+      nowMs - sinceMs >= taintSettleMs && nextToLeave(await livePodsOn(node, context), sinceMs, nowMs).length === 0;
+    return quiet ? undefined : settling;
+  }
   let blocker: Blocker = { reason: "Draining", message: `waiting for ${next.length} of its pods to stop` };
   await inParallel(next, async (pod) => {
     if (pod.metadata.deletionTimestamp) return;
@@ -41,6 +50,16 @@ export async function drain(node: Stored<Node>, context: DrainContext): Promise<
     blocker = refusal ?? blocker;
   });
   return blocker;
+}
+
+/** A machine keeps its disks even if its Node was deleted by force. */
+function standIn({ metadata, status }: NodeClaim): Node {
+  const name = status?.nodeName ?? metadata.name;
+  return {
+    apiVersion: "v1",
+    kind: "Node",
+    metadata: { name, labels: { ...metadata.labels, [nodeLabels.hostname]: name } },
+  };
 }
 
 async function evict(pod: Stored<Pod>, { client, signal }: DrainContext): Promise<Blocker | undefined> {

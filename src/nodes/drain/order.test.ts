@@ -6,7 +6,7 @@ const pod = (name, { owner = "ReplicaSet", metadata = {}, status = {}, ...spec }
   spec,
   status,
 });
-const names = (pods, nowMs = 0) => nextToLeave(pods, nowMs).map(({ metadata }) => metadata.name);
+const names = (pods, nowMs = 0) => nextToLeave(pods, 0, nowMs).map(({ metadata }) => metadata.name);
 
 test("ordinary pods leave first, then ordinary daemons, critical pods and critical daemons", () => {
   const priorityClassName = "system-node-critical";
@@ -28,6 +28,9 @@ test("finished and static pods, and daemons that would come back, hold up nothin
   ];
   expect(names(pods)).toEqual([]);
   expect(names([pod("app", { tolerations })])).toEqual(["app"]);
+  expect(names([pod("again", { tolerations, metadata: { creationTimestamp: new Date(1000).toISOString() } })])).toEqual(
+    [],
+  );
 });
 
 test("a stopping pod is waited for until a minute past its grace period", () => {

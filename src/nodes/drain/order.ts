@@ -9,12 +9,13 @@ const stuckAfterMs = 60_000;
  * The pods that must leave a node next: ordinary pods, then ordinary daemons, critical pods and critical daemons, since
  * each may need those after it to shut down. None means that the node is drained.
  */
-export function nextToLeave<P extends Pod>(pods: readonly P[], nowMs: number): P[] {
+export function nextToLeave<P extends Pod>(pods: readonly P[], taintedAtMs: number, nowMs: number): P[] {
   const leaving = pods.filter((pod) => {
     const stuck = nowMs - Date.parse(pod.metadata.deletionTimestamp ?? "") > stuckAfterMs;
     const isStatic = pod.metadata.ownerReferences?.some(({ kind }) => kind === "Node");
-    // Evicted, a daemon that tolerates our taint would come straight back.
-    return !hasEnded(pod) && !stuck && !isStatic && !(isResident(pod) && toleratesDrain(pod));
+    // A pod that tolerates our taint may come straight back, so a daemon is never evicted and any other only once.
+    const returned = isResident(pod) || Date.parse(pod.metadata.creationTimestamp ?? "") > taintedAtMs;
+    return !hasEnded(pod) && !stuck && !isStatic && !(returned && toleratesDrain(pod));
   });
   const first = Math.min(...leaving.map(rank));
   return leaving.filter((pod) => rank(pod) === first);

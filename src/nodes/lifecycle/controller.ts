@@ -8,18 +8,18 @@ import {
 } from "../../kinds/node-labels.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { messageOf } from "../../kube/errors.ts";
-import { Node, Pod } from "../../kube/generated/core.ts";
+import { Node } from "../../kube/generated/core.ts";
 import { SoldOut } from "../../providers/provider.ts";
 import { type Context, type Controller, controller, only, type Result, type Stored } from "../../sdk/index.ts";
 import { toQuantities } from "../amounts.ts";
 import { nodeOf } from "../claims.ts";
 import { drain } from "../drain/drain.ts";
 import { type Market, marketKinds } from "../market.ts";
-import { volumeKinds } from "../standing.ts";
+import { standingKinds } from "../standing.ts";
 import { nextLifeStep } from "./next-step.ts";
 import { poolLabelsOf, purchasesFor } from "./purchases.ts";
 
-const reads = [NodePool, Pod, ...marketKinds, ...volumeKinds] as const;
+const reads = [NodePool, ...marketKinds, ...standingKinds] as const;
 type LifeContext = Context<(typeof reads)[number], typeof NodeClaim | typeof Node>;
 type Report = Result<typeof NodeClaim>;
 
@@ -69,12 +69,14 @@ export function lifecycle(market: Market): Controller {
     },
     async finalize(claim, context) {
       const { name } = claim.metadata;
-      const node = nodeOf(claim, context);
-      if (node && (await market.provider.find(name, context.signal))) {
-        const blocker = await drain(node, context);
+      if (await market.provider.find(name, context.signal)) {
+        const blocker = await drain(claim, nodeOf(claim, context), context);
         if (blocker) {
           if (blocker.reason !== "Draining") context.event(blocker.reason, blocker.message, { warning: true });
-          return { conditions: { Drained: { status: false, ...blocker } }, again: "10s" };
+          return {
+            conditions: { Drained: { status: false, ...blocker } },
+            again: blocker.reason === "Draining" ? "1s" : "10s",
+          };
         }
       }
       await market.provider.terminate(name, context.signal);

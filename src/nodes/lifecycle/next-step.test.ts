@@ -15,11 +15,12 @@ const node = ({ ready = "True", taints = [], allocatable = {} } = {}) => ({
   status: { allocatable, conditions: [{ type: "Ready", status: ready }] },
 });
 
-test("a launch gets five minutes, and the machine fifteen to join", () => {
+test("a launch gets five minutes, and the machine fifteen to join and start", () => {
   expect(nextLifeStep(claim([]), undefined, minutes(4)).kind).toBe("launch");
   expect(nextLifeStep(claim([]), undefined, minutes(6)).reason).toBe("LaunchTimedOut");
   expect(nextLifeStep(claim(), undefined, minutes(14)).kind).toBe("await-node");
   expect(nextLifeStep(claim(), undefined, minutes(16)).reason).toBe("RegistrationTimedOut");
+  expect(nextLifeStep(claim(), node({ ready: "False" }), minutes(16)).reason).toBe("InitializationTimedOut");
 });
 
 test("a node is initialised only when Ready, rid of its startup taints, and offering its devices", () => {

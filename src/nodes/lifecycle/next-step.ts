@@ -34,7 +34,9 @@ export function nextLifeStep(claim: NodeClaim, node: Node | undefined, nowMs: nu
     return trueCondition(node, "Ready") ? { kind: "serve" } : { kind: "doubt", ...notReady(node) };
   }
   const obstacle = obstacleTo(claim, node);
-  return obstacle ? { kind: "await-start", ...obstacle } : { kind: "initialize" };
+  if (!obstacle) return { kind: "initialize" };
+  if (launchedForMs <= startWithinMs) return { kind: "await-start", ...obstacle };
+  return giveUp("InitializationTimedOut", `after 15 minutes, ${obstacle.message}`);
 }
 
 interface Obstacle {

@@ -3,7 +3,7 @@ import { NodePool } from "../../kinds/node-pool.ts";
 import { Node, Pod } from "../../kube/generated/core.ts";
 import { keyOf } from "../../kube/kind.ts";
 import type { Plan } from "../../planner/result.ts";
-import { type Controller, loop, only } from "../../sdk/index.ts";
+import { type Controller, isApiError, loop, only } from "../../sdk/index.ts";
 import { inParallel } from "../in-parallel.ts";
 import type { Market } from "../market.ts";
 import { needsNode } from "../pods.ts";
@@ -46,6 +46,8 @@ export function provisioning(market: Market, planner: Planner): Controller {
       const retry = remainingMs === undefined && (fleet !== last.fleet || nowMs - last.atMs >= replanMs);
       const launching = unplanned.length > 0 && (remainingMs === 0 || retry);
 
+      // First, so that a plan that keeps failing cannot keep nodes shut.
+      await open(newNodes, crowd, context);
       if (launching || newNodes.some((node) => nextOpeningStep(node, crowd) === "bind")) {
         const plan = await planner(await observe(market, context), context.signal);
         if (launching) {
@@ -55,7 +57,6 @@ export function provisioning(market: Market, planner: Planner): Controller {
         }
         await steering.follow(plan, newNodes, waiting, context);
       }
-      await open(newNodes, crowd, context);
       if (remainingMs) return { again: remainingMs };
       if (newNodes.length > 0) return { again: "500ms" };
       return unplanned.length > 0 ? { again: replanMs } : {};
@@ -82,7 +83,17 @@ async function launch(plan: Plan, waiting: Waiting, context: ProvisionContext): 
     const { nodePool, instanceType, capacityType, zone, hourlyPrice, pods } = planned;
     const pool = context.get(NodePool, nodePool);
     if (!pool) return;
-    const claim = (await context.create(NodeClaim, newClaim(planned, pool))).metadata.name;
+    const claim = await context.create(NodeClaim, newClaim(planned, pool)).then(
+      ({ metadata }) => metadata.name,
+      (error: unknown) => {
+        // A lasting refusal, such as an admission policy's, must not hold up the other pools.
+        if (!isApiError(error, 400, 403, 422)) throw error;
+        const refusal = `NodePool ${nodePool} cannot launch: ${error.message.replace(/ "[^"]+" is /, " is ")}`;
+        context.event("NodeClaimRefused", refusal, { on: pool, warning: true });
+        for (const pod of pods) tell(pod, "NodeClaimRefused", refusal, true);
+      },
+    );
+    if (!claim) return;
     context.log.info({ claim, instanceType, capacityType, zone, hourlyPrice, pods: pods.length }, "planned a node");
     const message = `NodeClaim ${claim} (${instanceType}, ${capacityType}, ${zone}) is starting for this pod`;
     for (const pod of pods) tell(pod, "Nominated", message, false);

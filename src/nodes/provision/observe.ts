@@ -14,14 +14,14 @@ import {
 import { RuntimeClass } from "../../kube/generated/node.ts";
 import { CSINode, StorageClass } from "../../kube/generated/storage.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
-import type { Context } from "../../sdk/index.ts";
+import type { Context, KubeObject } from "../../sdk/index.ts";
 import { type Market, marketKinds } from "../market.ts";
 import { hasEnded, needsNode } from "../pods.ts";
-import { volumeKinds } from "../standing.ts";
+import { standingKinds } from "../standing.ts";
 
 export const provisionKinds = [
-  ...[Pod, NodePool, DaemonSet, CSINode, Namespace, LimitRange, RuntimeClass],
-  ...volumeKinds,
+  ...[NodePool, DaemonSet, CSINode, Namespace, LimitRange, RuntimeClass],
+  ...standingKinds,
   ...marketKinds,
 ] as const;
 export type ProvisionContext = Context<(typeof provisionKinds)[number], typeof NodeClaim | typeof Node>;
@@ -34,11 +34,16 @@ export async function observe(market: Market, context: ProvisionContext): Promis
     const all = await market.typesFor(pool, pool.spec.template.spec.nodeClassRef, context);
     types.set(pool.metadata.name, market.withoutSoldOut(all));
   }
+  const held = new Set(
+    list(NodeClaim)
+      .filter(isHeldByVolume)
+      .map(({ status }) => status?.nodeName),
+  );
   const objects = {
     // A pod that the scheduler has not judged yet may well fit where things are.
     pods: list(Pod).filter((pod) => !hasEnded(pod) && (pod.spec?.nodeName || needsNode(pod))),
-    nodes: list(Node),
-    nodeClaims: list(NodeClaim),
+    nodes: list(Node).map((node) => (held.has(node.metadata.name) ? staying(node) : node)),
+    nodeClaims: list(NodeClaim).map((claim) => (isHeldByVolume(claim) ? staying(claim) : claim)),
     nodePools,
     daemonSets: list(DaemonSet),
     persistentVolumes: list(PersistentVolume),
@@ -50,4 +55,13 @@ export async function observe(market: Market, context: ProvisionContext): Promis
     runtimeClasses: list(RuntimeClass),
   };
   return snapshotOf(objects, { instanceTypes: (pool) => types.get(pool.metadata.name) ?? [], now: new Date() });
+}
+
+/** Such a node is not drained, so its pods need no other place. */
+function isHeldByVolume({ status }: NodeClaim): boolean {
+  return status?.conditions?.some(({ type, reason }) => type === "Drained" && reason === "LocalVolume") ?? false;
+}
+
+function staying<T extends KubeObject>(object: T): T {
+  return { ...object, metadata: { ...object.metadata, deletionTimestamp: undefined } };
 }

@@ -35,9 +35,9 @@ export function nextOpeningStep(opening: Opening, crowd: Crowd): OpeningStep {
   const { initializedForMs, reserved, waiting, bindable, daemonsWaiting } = opening;
   if (initializedForMs === undefined) return "wait";
   if (!reserved) return waiting === 0 || initializedForMs >= longestClaimMs ? "forget" : "wait";
+  if (initializedForMs >= longestCordonMs) return "uncordon";
   if (bindable > 0) return "bind";
-  if (crowd.waiting === waiting || initializedForMs >= (waiting > 0 ? urgentCordonMs : longestCordonMs))
-    return "uncordon";
+  if (crowd.waiting === waiting || (waiting > 0 && initializedForMs >= urgentCordonMs)) return "uncordon";
   return crowd.awaitingNodes || daemonsWaiting || initializedForMs < settleMs ? "wait" : "uncordon";
 }
 
