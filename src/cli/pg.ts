@@ -43,7 +43,15 @@ const promote = clusterCommand("promote")
       instance: string,
       flags: ClusterFlags & { readonly force?: boolean; readonly timeout: string },
     ) => {
-      const options = { force: flags.force ?? false, timeoutMs: durationMs(flags.timeout), tell: console.error };
+      const interrupted = new AbortController();
+      for (const event of ["SIGINT", "SIGTERM"]) process.once(event, () => interrupted.abort());
+      const { signal } = interrupted;
+      const options = {
+        force: flags.force ?? false,
+        timeoutMs: durationMs(flags.timeout),
+        tell: console.error,
+        signal,
+      };
       const { promote } = await import("../postgres/promotion.ts");
       await promote(await connect(flags), { name, namespace: flags.namespace }, instance, options);
     },

@@ -3,9 +3,12 @@ import { Cluster } from "../kinds/cluster.ts";
 import { clusterLabels, clusterPhases } from "../kinds/cluster-names.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service } from "../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../kube/generated/policy.ts";
+import { Role } from "../kube/generated/rbac.ts";
 import type { Kind, MergePatch } from "../kube/kind.ts";
 import { createAuthority, isIssuedBy, issueCertificate } from "../kube/x509.ts";
 import { eventually } from "../testing/eventually.ts";
+import { authorityData } from "./authority-object.ts";
+import { revised, withMember } from "./protocol/authority.ts";
 import { TestBed, type TestCluster } from "./test-bed.fixture.ts";
 
 let bed: TestBed;
@@ -68,12 +71,16 @@ describe("a new Cluster", () => {
     const versions = async () =>
       (await Promise.all(kinds.map((kind) => bed.client.list<Kind>(kind, { namespace: base.key.namespace }))))
         .flat()
+        .filter(({ metadata }) => metadata.name !== "base-r")
         .map(({ kind, metadata }) => `${kind} ${metadata.name} ${metadata.resourceVersion}`);
     const before = await versions();
     await bed.stopOperator();
     await bed.startOperator();
-    // The queue is in order, so a later Cluster's pod shows that this one has had its turn.
-    await podOf(await bed.create(), "base-1");
+    // A Cluster is never reconciled twice at once, so the second repair shows that a whole reconcile has ended.
+    for (const _ of [1, 2]) {
+      await bed.client.delete(Service, base.at("base-r"));
+      await eventually("the Service to be back", () => bed.client.get(Service, base.at("base-r")));
+    }
     expect(await versions()).toEqual(before);
   });
 
@@ -86,6 +93,16 @@ describe("a new Cluster", () => {
     await expect(agent.patch(Pod, base.at("other-1"), {})).rejects.toThrow(/forbidden/);
     await expect(agent.list(ConfigMap, { namespace: base.key.namespace })).rejects.toThrow(/forbidden/);
     await expect(agent.get(Secret, base.at("base-ca"))).rejects.toThrow(/forbidden/);
+  });
+
+  it("gives its agents no right to a pod that they name in the record", async () => {
+    const record = await base.record();
+    const forged = withMember(record, record.primary, { name: "other-1", state: "active" });
+    await bed.client.patch(ConfigMap, base.at("base-authority"), { data: authorityData(forged) });
+    await eventually("the operator to see it", async () => (await base.status())?.targetPrimary === "other-1");
+    const role = await bed.client.get(Role, base.key);
+    expect(role?.rules?.flatMap(({ resourceNames }) => resourceNames)).toEqual(["base-authority", "base-1", "base-2"]);
+    await bed.client.patch(ConfigMap, base.at("base-authority"), { data: authorityData(revised(forged, record)) });
   });
 
   it("has a certificate replaced that is about to expire, or is from another CA", async () => {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../kube/client.ts";
 import type { ObjectKey } from "../kube/kind.ts";
 import { swapAuthority } from "./authority-object.ts";
+import { rebuildLostRecord } from "./lost-record.ts";
 import { type Overview, readOverview } from "./overview.ts";
 import { type Authority, nameOf, revised } from "./protocol/authority.ts";
 import type { InstanceId } from "./protocol/wire.ts";
@@ -11,6 +12,8 @@ export interface PromotionOptions {
   readonly force: boolean;
   readonly timeoutMs: number;
   readonly tell: (message: string) => void;
+  /** Calls it off, as the time-out does. */
+  readonly signal?: AbortSignal;
 }
 
 /** Makes an instance, given by name or number, the primary. The agents do the work; this asks, and waits. */
@@ -20,7 +23,8 @@ export async function promote(
   instance: string,
   options: PromotionOptions,
 ): Promise<void> {
-  const { force, timeoutMs, tell } = options;
+  const { force, timeoutMs, tell, signal } = options;
+  if (force && (await rebuildLostRecord(client, key))) tell("The authority record was lost, and has been made anew");
   const first = await readOverview(client, key);
   const { id, name } = memberNamed(first, instance);
   const leads = ({ primary, election }: Authority): boolean => primary === id && !election;
@@ -50,15 +54,28 @@ export async function promote(
       : `Asking ${old} to hand over to ${name}`,
   );
 
-  for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; await sleep(200)) {
-    const { record } = await readOverview(client, key);
-    if (leads(record)) return tell(`${name} is the primary`);
-    if (!record.election && record.successor !== id) {
-      throw new Error(`${nameOf(record, record.primary)} is the primary: ${name} was behind it, or is leaving`);
+  const deadline = performance.now() + timeoutMs;
+  let unsealed: string[] = [];
+  let last: Overview;
+  try {
+    for (; performance.now() < deadline && !signal?.aborted; await sleep(200)) {
+      const { record, instances } = await readOverview(client, key);
+      const { election, successor } = record;
+      if (!election && successor !== id) break;
+      if (election) unsealed = instances.filter((each) => !election.seals[each.id]).map((each) => each.name);
     }
+  } finally {
+    last = await amend((record) => withdrawal(record, id));
   }
-  const last = await amend((record) => withdrawal(record, id));
+  if (force && leads(last.record) && unsealed.length > 0) {
+    tell(
+      `Power off ${unsealed.join(" and ")}, or see that they reach the API server: cut off together, instances go on taking writes`,
+    );
+  }
   if (leads(last.record)) return tell(`${name} is the primary`);
+  if (!last.record.election && last.record.successor !== id) {
+    throw new Error(`${nameOf(last.record, last.record.primary)} is the primary: ${name} was behind it, or is leaving`);
+  }
   const details = last.instances.map((each) => `${each.name}: ${each.detail}`).join("; ");
   const outcome = last.record.election ? "an election is still open" : "the switchover is called off";
   throw new Error(`${name} has not taken over, and ${outcome} (${details})`);

@@ -1,9 +1,10 @@
 import { X509Certificate } from "node:crypto";
 import { readdirSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
 import { expect, it } from "vitest";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
-import { ConfigMap, PersistentVolumeClaim, Secret } from "../../src/kube/generated/core.ts";
+import { ConfigMap, PersistentVolumeClaim, Pod, Secret } from "../../src/kube/generated/core.ts";
 import { authorityData } from "../../src/postgres/authority-object.ts";
 import { revised } from "../../src/postgres/protocol/authority.ts";
 import { eventually } from "../../src/testing/eventually.ts";
@@ -16,6 +17,7 @@ import {
   logOf,
   pid,
   postmasterOf,
+  receiverOf,
   recovers,
   start,
   takeover,
@@ -42,6 +44,22 @@ underWrites(() => {
     }
     await recovers();
     expect(logOf("base-1")).not.toMatch(/it clones|it rewinds/);
+  });
+
+  it("hands over only when its heir holds the shutdown checkpoint, however slow that is", async () => {
+    await start({ instances: 2 });
+    await ledger.stop();
+    const receiver = receiverOf("base-2");
+    process.kill(receiver, "SIGSTOP");
+    await asSuperuser("base-1", "SET synchronous_commit = off; INSERT INTO ledger SELECT generate_series(-10000, -1)");
+    await bed.client.delete(Pod, base.at("base-1"));
+    await eventually("the shutdown", () => /its pod is stopping.*fast shutdown request/s.test(logOf("base-1")));
+    // How long the standby stalls is the fault itself.
+    await sleep(1500);
+    process.kill(receiver, "SIGCONT");
+    await eventually("a new timeline", async () => (await base.record()).timeline === 2);
+    const { currentPrimary = "" } = await base.healthy();
+    expect(await base.sql(currentPrimary, "SELECT count(*)::int FROM ledger WHERE id < 0")).toEqual([10_000]);
   });
 
   it("skips the timelines that were allotted to others, and its standbys follow and rewind across the gap", async () => {
@@ -102,6 +120,8 @@ underWrites(() => {
     await base.reaches(clusterPhases.waiting, /replay is paused/);
     await writesGoOn(50);
     await expect(base.promote("base-2", { timeoutMs: 3000 })).rejects.toThrow(/called off.*waits for base-2/);
+    await expect(base.promote("base-2", { signal: AbortSignal.timeout(500) })).rejects.toThrow(/called off/);
+    expect((await base.record()).successor).toBeUndefined();
     await writesGoOn();
     await asSuperuser("base-2", "SELECT pg_wal_replay_resume()");
     await base.promote("2");

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { expect, it } from "vitest";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
+import { ConfigMap, PersistentVolumeClaim } from "../../src/kube/generated/core.ts";
 import { eventually } from "../../src/testing/eventually.ts";
 
 import {
@@ -152,6 +153,49 @@ underWrites(() => {
     base.kubelet.powerOn(base.at("base-2"));
     await recovers();
     expect(logOf("base-2")).toMatch(/no longer holds the WAL/);
+  });
+
+  it("keeps the other standby's data when the primary dies amid a large record", async () => {
+    await start({ instances: 3 });
+    // The WAL writer flushes whole pages, so this ends the standbys' WAL within a record until it is finished.
+    const flood = "SELECT pg_logical_emit_message(false, 'x', repeat('x', 60000000)) FROM generate_series(1, 50)";
+    const ended = asSuperuser("base-1", flood).catch(() => undefined);
+    const amidRecord = "SELECT pg_last_wal_receive_lsn() - pg_last_wal_replay_lsn() > 1000000";
+    await eventually("a record to be on its way", async () => (await asSuperuser("base-3", amidRecord)) === "t");
+    base.kubelet.powerOff(base.at("base-1"));
+    await ended;
+    const other = (await takeover("base-1")) === "base-2" ? "base-3" : "base-2";
+    await eventually("the other to vote", async () => (await base.record()).quorum.acks === 1);
+    expect(logOf(other)).not.toMatch(/it rewinds/);
+    base.kubelet.powerOn(base.at("base-1"));
+    await recovers();
+  });
+
+  it("moves a lone instance off a claim that is being deleted", async () => {
+    await start({ instances: 1 });
+    await bed.client.delete(PersistentVolumeClaim, base.at("base-1"));
+    await eventually("a new instance", async () => (await base.status())?.instanceNames?.join() === "base-2");
+    await recovers();
+  });
+
+  it("stops when its record is deleted while a standby is away, and restores it when the standby answers", async () => {
+    await start({ instances: 2 });
+    const postmaster = postmasterOf("base-1");
+    base.kubelet.signal(base.at("base-2"), "SIGSTOP");
+    await bed.client.delete(ConfigMap, base.at("base-authority"));
+    await eventually("PostgreSQL to stop", () => !existsSync(`/proc/${postmaster}`));
+    base.kubelet.signal(base.at("base-2"), "SIGCONT");
+    await recovers();
+  });
+
+  it("is brought back by force when its record and every agent's memory of it are gone", async () => {
+    await start({ instances: 2 });
+    for (const name of ["base-1", "base-2"]) base.kubelet.powerOff(base.at(name));
+    await bed.client.delete(ConfigMap, base.at("base-authority"));
+    for (const name of ["base-1", "base-2"]) base.kubelet.powerOn(base.at(name));
+    await base.reaches(clusterPhases.unrecoverable, /promote --force/);
+    await base.promote("base-1", { force: true });
+    await recovers();
   });
 
   it("never runs initdb where the data of its only instance has gone", async () => {

@@ -1,9 +1,10 @@
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { nameOf } from "../protocol/authority.ts";
-import type { Step, View } from "../protocol/view.ts";
+import { living, type Step, type View } from "../protocol/view.ts";
 import { clone, rewind, salvageWal } from "./copy.ts";
 import { initialise } from "./initdb.ts";
 import type { Instance } from "./instance.ts";
+import type { Peers } from "./peers.ts";
 import { PrimaryProbe } from "./primary-probe.ts";
 import type { Snapshot, Store } from "./store.ts";
 import type { DataVolume } from "./volume.ts";
@@ -20,7 +21,13 @@ export interface Means {
 }
 
 /** Carries out a step that was decided on `snapshot`. */
-export async function perform(step: Action, snapshot: Snapshot, means: Means, signal: AbortSignal): Promise<void> {
+export async function perform(
+  step: Action,
+  snapshot: Snapshot,
+  means: Means,
+  peers: Peers,
+  signal: AbortSignal,
+): Promise<void> {
   const { env, store, volume, instance } = means;
   const { running } = instance;
   const { record, settings } = snapshot;
@@ -58,7 +65,14 @@ export async function perform(step: Action, snapshot: Snapshot, means: Means, si
     case "admit-clients":
       return running?.reconfigure({ admitsClients: true });
     case "stop":
-      return instance.stop(step.mode);
+      return instance.stop(step.mode, ({ lsn }) => {
+        peers.askNow();
+        const heirs = record.successor ? [record.successor] : record.enabled.voters;
+        return heirs.some((heir) => {
+          const heartbeat = living({ peers: peers.view() }, heir);
+          return heartbeat?.follows && (heartbeat.restsAt ?? 0n) >= lsn;
+        });
+      });
   }
 }
 

@@ -120,6 +120,15 @@ describe("the agents of a Cluster, on real PostgreSQL", () => {
     );
   });
 
+  it("keep their pod when the API server would refuse its replacement", async () => {
+    const { uid } = base.kubelet.pod(base.at("base-2"));
+    await base.change({ priorityClassName: "no-such-class" });
+    await base.reaches(clusterPhases.cannotCreate, /base-2 is kept.*no-such-class/);
+    await base.change({ priorityClassName: null });
+    await base.healthy();
+    expect(base.kubelet.pod(base.at("base-2")).uid).toBe(uid);
+  });
+
   it("bring a lone instance back on its volume", async () => {
     showLogsOnFailure();
     const { uid } = base.kubelet.pod(base.at("base-2"));

@@ -37,7 +37,8 @@ export class Agent {
   #stoppingSince: number | undefined;
   #view: View | undefined;
   #actedAt = performance.now();
-  #hasStreamed = false;
+  /** When its present data last streamed. */
+  #streamedAt: number | undefined;
   #failure: { readonly why: string; readonly count: number } | undefined;
 
   constructor(means: Means, credentials: Credentials, publisher: Publisher, bell: Bell) {
@@ -51,12 +52,12 @@ export class Agent {
   /** Whether its Services should send it clients. */
   get ready(): boolean {
     const view = this.#view;
-    if (!view || this.#stoppingSince !== undefined) return false;
+    const postmaster = this.#means.instance.running?.postmaster;
+    if (!view || !postmaster?.running || postmaster.askedToStop || this.#stoppingSince !== undefined) return false;
     const { server, record } = view;
     if (server.state === "primary") return server.admitsClients;
-    return (
-      server.state === "standby" && this.#hasStreamed && !(server.idleMs > staleMs && living(view, record.primary))
-    );
+    if (server.state !== "standby" || this.#streamedAt === undefined) return false;
+    return performance.now() - this.#streamedAt < staleMs || !living(view, record.primary);
   }
 
   stop(): void {
@@ -100,8 +101,8 @@ export class Agent {
       const serving = server.state === "primary" && record.primary === env.self && !record.election;
       await instance.tend(settings, this.#credentials, serving).catch(carryOn);
     }
-    if (server.state === "standby") this.#hasStreamed ||= server.idleMs === 0;
     const now = performance.now();
+    if (server.state === "standby" && server.idleMs === 0) this.#streamedAt = now;
     const myTurn = record.restart?.instance === env.self && record.restart.settings === settings.tuning.digest;
     this.#view = {
       self: env.self,
@@ -135,17 +136,18 @@ export class Agent {
     const why = describe(step, view);
     // Taking a barrier goes on in the background, and the step stands until it is done.
     if (step.do === "take-barrier") {
-      await perform(step, snapshot, this.#means, this.#stop.signal);
+      await perform(step, snapshot, this.#means, this.#peers, this.#stop.signal);
       return this.#rest({ do: "wait", why }, view);
     }
     const starts = step.do === "start-primary" || step.do === "start-standby";
     if (starts && instance.startFailure) await this.#backOff(`PostgreSQL did not start: ${instance.startFailure}`);
     log("info", why);
+    if (step.do === "clone" || step.do === "rewind") this.#streamedAt = undefined;
     if (step.do === "initdb" || step.do === "clone" || step.do === "rewind" || step.do === "stop") {
       if (!this.#failure) this.#report("busy", why);
     }
     this.#actedAt = performance.now();
-    await perform(step, snapshot, this.#means, this.#stop.signal);
+    await perform(step, snapshot, this.#means, this.#peers, this.#stop.signal);
     this.#actedAt = performance.now();
     this.#peers.askNow();
     if (!starts) this.#failure = undefined;
@@ -219,6 +221,7 @@ export class Agent {
       suspects: this.#view?.record.epoch === record.epoch && suspectsPrimary(this.#view),
       follows: this.#standbyProbe?.source?.epoch === record.epoch,
       replays: this.#standbyProbe?.replays ?? false,
+      restsAt: this.#standbyProbe?.restsAt,
       source: serving && running.probe instanceof PrimaryProbe ? running.probe.source : undefined,
     };
   }

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../kube/errors.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Quorum } from "../protocol/authority.ts";
+import type { Position } from "../protocol/position.ts";
 import type { Settings } from "../protocol/settings.ts";
 import type { Server, Source, Stopped } from "../protocol/view.ts";
 import type { InstanceId } from "../protocol/wire.ts";
@@ -17,8 +18,8 @@ import { dropTrailingPlaceholders } from "./timelines.ts";
 import { Tuner } from "./tuner.ts";
 import type { DataVolume } from "./volume.ts";
 
-const fastShutdownMs = 120_000;
-const handoverCheckpointMs = 20_000;
+const fastShutdownMs = 40_000;
+const handoverCheckpointMs = 15_000;
 const hungMs = 30_000;
 const idleMs = 2000;
 
@@ -81,7 +82,7 @@ export class Instance {
   }
 
   /** `handover` checkpoints first, so that the shutdown itself, during which nobody can write, has little to do. */
-  async stop(mode: "handover" | "fast" | "immediate"): Promise<void> {
+  async stop(mode: "handover" | "fast" | "immediate", heirHolds?: (shutdown: Position) => boolean): Promise<void> {
     const { running } = this;
     if (!running) return;
     if (mode === "handover") {
@@ -90,7 +91,7 @@ export class Instance {
       );
     }
     running.dropSession();
-    if (mode !== "immediate") await this.#shutDownFast(running);
+    if (mode !== "immediate") await this.#shutDownFast(running, heirHolds);
     await running.postmaster.stopImmediately();
     await this.#noteExit(running);
   }
@@ -124,12 +125,14 @@ export class Instance {
     void this.running.postmaster.exited.then(this.#onExit);
   }
 
-  /** Waits for the shutdown checkpoint rather than for the exit, which a frozen standby would delay. */
-  async #shutDownFast({ postmaster }: RunningServer): Promise<void> {
+  /** The exit waits for every standby, a frozen one too, so the heir's holding the shutdown checkpoint is enough. */
+  async #shutDownFast({ postmaster }: RunningServer, heirHolds?: (shutdown: Position) => boolean): Promise<void> {
     postmaster.requestFastShutdown();
     const deadline = performance.now() + fastShutdownMs;
+    let shutdown: Position | undefined;
     while (!(await postmaster.exitsWithin(200)) && performance.now() < deadline) {
-      if (await this.#shutdownPosition()) return void (await postmaster.exitsWithin(200));
+      shutdown ??= await this.#shutdownPosition();
+      if (shutdown && heirHolds?.(shutdown)) return;
     }
   }
 

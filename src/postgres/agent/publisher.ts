@@ -40,11 +40,13 @@ export class Publisher {
 
   async #label(record: Authority, id: string, name: string): Promise<void> {
     const key = { namespace: this.#env.pod.namespace, name };
-    const pod = await this.#client.get(Pod, key, { timeoutMs });
-    const patch = pod && rolePatch(pod, record, id);
     try {
+      const pod = await this.#client.get(Pod, key, { timeoutMs });
+      const patch = pod && rolePatch(pod, record, id);
       if (patch) await this.#client.patch(Pod, key, patch, { timeoutMs });
     } catch (error) {
+      // The agents' rights name only the pods that exist.
+      if (isApiError(error, 403, 404) && id !== this.#env.self) return;
       if (!isApiError(error, 409)) throw error;
       await this.#label(record, id, name);
     }

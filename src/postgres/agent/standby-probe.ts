@@ -31,6 +31,8 @@ export class StandbyProbe {
   /** Its replay is neither paused nor far behind. */
   replays = false;
   paused = false;
+  /** The end of the WAL that it has received, while it does not stream. */
+  restsAt: bigint | undefined;
   readonly #env: AgentEnvironment;
   #streamedAt = performance.now();
   #starved: { readonly replayed: bigint; readonly since: number } | undefined;
@@ -51,13 +53,14 @@ export class StandbyProbe {
     if (row.streaming && row.receiver === this.#receiver) this.#streamedAt = now;
     this.#receiver = row.receiver;
     this.paused = row.paused;
+    this.restsAt = this.#streamedAt === now ? undefined : received;
     this.replays = !row.paused && received - replayed < tolerableLagBytes;
     if (!this.source && !this.#sealed) {
       if (row.paused) await session.query("SELECT pg_wal_replay_resume()");
       // An absent receiver alone is no seal. But recovery that is asleep for want of WAL has been sent the reload,
       // and reads it before it looks for a source again. It has also been through the WAL from before a restart.
       if (row.starved && row.receiver === null && this.#hasSettled(received, replayed, now)) {
-        this.#sealed = await this.#measure();
+        this.#sealed = await this.#measure(replayed);
       }
     }
     return { state: "standby", source: this.source, idleMs: now - this.#streamedAt, sealed: this.#sealed };
@@ -70,11 +73,15 @@ export class StandbyProbe {
   }
 
   /** IDENTIFY_SYSTEM gives the timeline of the last record, and the larger of the received and the replayed. */
-  async #measure(): Promise<Seal> {
+  async #measure(replayed: bigint): Promise<Seal> {
     const { timeline, xlogpos } = await withSession(this.#env, { replication: true, plain: true }, (session) =>
       selectOne<{ timeline: string | number; xlogpos: string }>(session, "IDENTIFY_SYSTEM"),
     );
     const position = { timeline: Number(timeline), lsn: parseLsn(xlogpos) };
-    return { position, newestTimeline: Math.max(position.timeline, await newestTimeline(this.#env.dataFolder)) };
+    return {
+      position,
+      replayed,
+      newestTimeline: Math.max(position.timeline, await newestTimeline(this.#env.dataFolder)),
+    };
   }
 }

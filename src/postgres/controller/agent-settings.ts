@@ -8,7 +8,11 @@ import { digestOf } from "./digest.ts";
 export function settingsOf(cluster: Cluster, volumeBytes = toUnits(cluster.spec.storage.size)): Settings {
   const { postgresql, bootstrap } = cluster.spec;
   const { secret: _, ...initdb } = bootstrap.initdb;
-  const tuning = { volumeBytes, parameters: postgresql?.parameters ?? {}, hba: postgresql?.pg_hba ?? [] };
+  const asked = Object.entries(postgresql?.parameters ?? {});
+  const parameters = Object.fromEntries(
+    voidsThePromise(cluster) ? asked.filter((entry) => !skipsTheWait(entry)) : asked,
+  );
+  const tuning = { volumeBytes, parameters, hba: postgresql?.pg_hba ?? [] };
   return {
     version: 1,
     policy: policyOf(cluster),
@@ -17,7 +21,18 @@ export function settingsOf(cluster: Cluster, volumeBytes = toUnits(cluster.spec.
   };
 }
 
-export function policyOf({ metadata, spec }: Cluster): Policy {
+/** Whether the parameters would let commits return without the replica that a failover counts on. */
+export function voidsThePromise(cluster: Cluster): boolean {
+  const { instances, postgresql } = cluster.spec;
+  const countsOnReplicas = instances > 1 && policyOf(cluster).durability !== "async";
+  return countsOnReplicas && Object.entries(postgresql?.parameters ?? {}).some(skipsTheWait);
+}
+
+function skipsTheWait([name, value]: readonly [string, string]): boolean {
+  return name.toLowerCase() === "synchronous_commit" && !/^(on|true|yes|1|remote_apply)$/i.test(value);
+}
+
+function policyOf({ metadata, spec }: Cluster): Policy {
   const failoverDelayMs = (spec.failoverDelay ?? 0) * 1000;
   const synchronous = spec.postgresql?.synchronous;
   if (synchronous) return { durability: synchronous.dataDurability, acks: synchronous.number, failoverDelayMs };

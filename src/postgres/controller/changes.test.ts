@@ -4,7 +4,7 @@ import { clusterPhases } from "../../kinds/cluster-names.ts";
 import type { NodeClaim } from "../../kinds/node-claim.ts";
 import type { Pod } from "../../kube/generated/core.ts";
 import type { Stored } from "../../kube/kind.ts";
-import { type Authority, firstAuthority, roleOf } from "../protocol/authority.ts";
+import { type Authority, firstAuthority, noQuorum, roleOf } from "../protocol/authority.ts";
 import type { Report } from "../protocol/report.ts";
 import { settingsOf } from "./agent-settings.ts";
 import { nextChanges } from "./changes.ts";
@@ -83,16 +83,31 @@ describe("the operator", () => {
     expect(changesIn({ wanted: 2, each: { a: { healthy: false } } })).toEqual([]);
   });
 
-  it("deletes a volume only after the primary has dropped its voter and is seen to serve", () => {
-    const members = withC("leaving");
-    expect(changesIn({ wanted: 2, record: { members, enabled: onlyB } })).toEqual([]);
-    const dropped = { members, enabled: onlyB, quorum: onlyB };
-    expect(changesIn({ wanted: 2, record: dropped, each: { a: { healthy: false } } })).toEqual([]);
-    expect(changesIn({ wanted: 2, record: dropped })).toEqual(["c is retired"]);
-    expect(changesIn({ wanted: 2, record: { ...dropped, members: withC("retired") } })).toEqual([
-      "delete-pod c",
-      "delete-claim c",
-    ]);
+  it("deletes a volume only once the primary has retired it, and not while the primary's own is going", () => {
+    const dropped = { enabled: onlyB, quorum: onlyB };
+    expect(changesIn({ wanted: 2, record: { ...dropped, members: withC("leaving") } })).toEqual([]);
+    const record = { ...dropped, members: withC("retired") };
+    expect(changesIn({ wanted: 2, record })).toEqual(["delete-pod c", "delete-claim c"]);
+    expect(changesIn({ wanted: 2, record, each: { a: { doomed: true } } })).not.toContain("delete-claim c");
+  });
+
+  it("moves a primary off a claim that is being deleted, and neither rolls it nor scales down meanwhile", () => {
+    const a = { doomed: true, outdated: true };
+    expect(changesIn({ wanted: 1, each: { a } })).toEqual(["b takes over, since the primary's volume is going"]);
+    expect(changesIn({ record: { quorum: noQuorum }, each: { a } })).toEqual(["create-claim 4"]);
+    expect(changesIn({ wanted: 2, each: { a: { ...a, healthy: false } } })).toEqual([]);
+  });
+
+  it("keeps commits waiting whatever the parameters say, unless the Cluster is marked asynchronous", () => {
+    const observed = observe();
+    const spec = { ...observed.cluster.spec, postgresql: { parameters: { Synchronous_Commit: "off" } } };
+    const cluster = { ...observed.cluster, spec };
+    expect(settingsOf(cluster).tuning.parameters).toEqual({});
+    expect(verdictOn({ ...observed, cluster }, [], new Date()).why).toMatch(
+      /synchronous_commit.*amarre.dev\/replication/,
+    );
+    const metadata = { name: "db", annotations: { "amarre.dev/replication": "async" } };
+    expect(settingsOf({ ...cluster, metadata }).tuning.parameters).toEqual(spec.postgresql.parameters);
   });
 
   it("replaces outdated pods one at a time, the primary last", () => {

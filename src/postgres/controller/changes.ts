@@ -1,5 +1,5 @@
 import type { Pod } from "../../kube/generated/core.ts";
-import type { MergePatch, Stored } from "../../kube/kind.ts";
+import type { DraftOf, MergePatch, Stored } from "../../kube/kind.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import { type Authority, revised, sameQuorum } from "../protocol/authority.ts";
 import { nextMembership, staying } from "../protocol/membership.ts";
@@ -11,7 +11,13 @@ export type Change =
   | { readonly do: "create-claim"; readonly serial: number }
   | { readonly do: "grow-claim" | "delete-claim" | "share-node" | "create-pod"; readonly instance: Instance }
   | { readonly do: "label-pod"; readonly pod: Stored<Pod>; readonly patch: MergePatch<Pod> }
-  | { readonly do: "delete-pod"; readonly pod: Stored<Pod>; readonly why: string };
+  /** With a `successor`, only if the API server would admit that. */
+  | {
+      readonly do: "delete-pod";
+      readonly pod: Stored<Pod>;
+      readonly why: string;
+      readonly successor?: DraftOf<typeof Pod>;
+    };
 
 /** What the operator does next. The changes are independent, so one that fails holds up no other. */
 export function nextChanges(observed: Observed): Change[] {
@@ -42,6 +48,8 @@ function repairsOf(observed: Observed, instance: Instance): Change[] {
   const remove = (why: string): Change[] =>
     pod && !pod.metadata.deletionTimestamp ? [{ do: "delete-pod", pod, why }] : [];
   if (state === "retired") {
+    // While the primary's volume is going, this one may be the only copy that is left.
+    if (!instance.doomed && observed.instances.find((each) => each.id === record.primary)?.doomed !== false) return [];
     return [
       ...remove("it is retired"),
       ...(claim.metadata.deletionTimestamp ? [] : [{ do: "delete-claim", instance } as const]),
@@ -70,7 +78,9 @@ function strayPods({ record, instances, pods }: Observed): Change[] {
 }
 
 /** So that a change which broke an instance can be undone, without ever reaching a primary that still works. */
-function costsNothingToReplace({ record, instances }: Observed, { id, pod }: Instance): boolean {
+function costsNothingToReplace({ record, instances }: Observed, { id, pod, doomed }: Instance): boolean {
+  // Its claim would go with its pod.
+  if (doomed) return false;
   if (!pod?.status?.containerStatuses?.some(({ state }) => state?.running) && !isReady(pod)) return true;
   if (isReady(pod) || record.election) return false;
   return id !== record.primary || instances.every((other) => other.id === id || !isReady(other.pod));
@@ -82,8 +92,10 @@ function standbysFirst({ record, instances }: Observed): Instance[] {
 
 /** The primary comes last, and hands over to a standby as its pod stops. */
 function nextUpdate(observed: Observed): Change | undefined {
-  const pod = isSettled(observed) ? standbysFirst(observed).find(({ outdated }) => outdated)?.pod : undefined;
-  return pod && { do: "delete-pod", pod, why: "its spec has changed" };
+  const instance = isSettled(observed) ? standbysFirst(observed).find(({ outdated }) => outdated) : undefined;
+  return (
+    instance?.pod && { do: "delete-pod", pod: instance.pod, why: "its spec has changed", successor: instance.wantedPod }
+  );
 }
 
 /** Settings that need a restart reach the primary only when every standby has come back on them. */

@@ -41,7 +41,7 @@ export function instancesOf(
 ): Instance[] {
   const instances = claims.map((claim): Instance => {
     const { name, uid, annotations, deletionTimestamp } = claim.metadata;
-    const serial = Number(name.slice(cluster.metadata.name.length + 1));
+    const serial = serialOf(cluster, name);
     const id = instanceIdOf(serial, uid);
     const pod = pods.find(({ metadata }) => metadata.name === name);
     const wantedPod = podOf(
@@ -59,6 +59,10 @@ export function instancesOf(
   });
   // A copy of a claim, made by hand with its owner reference, is not an instance.
   return instances.filter(({ serial }) => Number.isInteger(serial) && serial > 0).sort((a, b) => a.serial - b.serial);
+}
+
+export function serialOf({ metadata }: Cluster, instanceName: string): number {
+  return Number(instanceName.slice(metadata.name.length + 1));
 }
 
 export function isReady(pod: Pod | undefined): boolean {

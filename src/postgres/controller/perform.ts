@@ -1,8 +1,9 @@
 import type { Cluster } from "../../kinds/cluster.ts";
+import { messageOf } from "../../kube/errors.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount } from "../../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
-import type { Stored } from "../../sdk/index.ts";
+import type { DraftOf, Stored } from "../../sdk/index.ts";
 import { authorityData } from "../authority-object.ts";
 import type { Change } from "./changes.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
@@ -54,6 +55,15 @@ export async function createClaim(cluster: Stored<Cluster>, serial: number, cont
   return existing ?? context.create(PersistentVolumeClaim, draft);
 }
 
+async function checkAdmissible(pod: DraftOf<typeof Pod>, { client, signal }: ClusterContext): Promise<void> {
+  const metadata = { ...pod.metadata, name: `${pod.metadata.name}-trial` };
+  await client.create(Pod, { ...pod, metadata }, { dryRun: true, signal }).catch((error: unknown) => {
+    // The old pod still counts against a quota, and will not once it is gone.
+    if (messageOf(error).includes("exceeded quota")) return;
+    throw new Error(`${pod.metadata.name} is kept, since its replacement would be refused: ${messageOf(error)}`);
+  });
+}
+
 export async function perform(
   change: Change,
   cluster: Stored<Cluster>,
@@ -86,6 +96,7 @@ export async function perform(
     case "label-pod":
       return void (await patch(Pod, change.pod, change.patch));
     case "delete-pod":
+      if (change.successor) await checkAdmissible(change.successor, context);
       // Only as it was seen: a pod that has since changed its role or its health needs another look.
       await remove(Pod, change.pod, { resourceVersion: change.pod.metadata.resourceVersion });
       return event("DeletedPod", `the pod ${change.pod.metadata.name} is deleted, since ${change.why}`);

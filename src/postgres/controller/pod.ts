@@ -37,7 +37,7 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
     serviceAccountName: cluster.metadata.name,
     imagePullSecrets,
     enableServiceLinks: false,
-    terminationGracePeriodSeconds: 180,
+    terminationGracePeriodSeconds: 60,
     securityContext: {
       runAsNonRoot: true,
       runAsUser: postgresUID,

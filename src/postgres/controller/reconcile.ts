@@ -45,7 +45,8 @@ export async function reconcile(
   const instances = await withPlacement(instancesOf(cluster, record, claims, pods, runtimeImage), context.client, now);
   const observed: Observed = { cluster, record, settings, instances, pods };
 
-  const podNames = Object.values(record.members).map(({ name }) => name);
+  // Never from the record, which the agents can write.
+  const podNames = pods.map(({ metadata }) => metadata.name).sort();
   const kept = await outcomeOf(upkeep(cluster, podNames, context));
   // A first pod must not start on somebody else's Secrets or rights. Later ones are needed whatever else is amiss.
   const blocked = kept.failures.length > 0 && record.systemId === undefined;
@@ -74,7 +75,7 @@ async function openAuthority(
     (await context.create(ConfigMap, { metadata, data: authorityData(await firstRecord(cluster, context), settings) }));
   if (object.data?.authority === undefined) {
     throw new Error(
-      `the record in the ConfigMap ${name} was deleted, and only a primary that still runs can restore it`,
+      `the record in the ConfigMap ${name} was deleted; if the primary's agent cannot restore it, see amarre pg promote --force`,
     );
   }
   const record = parseAuthority(object.data.authority);

@@ -3,6 +3,7 @@ import { toUnits } from "../../kube/quantity.ts";
 import type { ConditionUpdate } from "../../sdk/index.ts";
 import { nameOf } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
+import { voidsThePromise } from "./agent-settings.ts";
 import { isSettled } from "./changes.ts";
 import { conditionOf, type Instance, isReady, type Observed } from "./observed.ts";
 
@@ -41,6 +42,12 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
     const troubled = [primary.healthy ? undefined : primary, blocked].filter((instance) => instance !== undefined);
     return { phase: clusterPhases.waiting, why: troubled.map(troubleOf).join("; ") };
   }
+  if (primary.doomed) {
+    return {
+      phase: clusterPhases.waiting,
+      why: `the claim ${name} is being deleted: keep its pod until another instance has taken over`,
+    };
+  }
   if (record.successor) return { phase: clusterPhases.switchover, why: troubleOf(primary) };
   return standbyVerdict(observed) ?? changeVerdict(observed) ?? routingVerdict(observed, now);
 }
@@ -77,6 +84,11 @@ function changeVerdict({ cluster, settings, instances }: Observed): Verdict | un
       `the annotation ${clusterAnnotations.replication} must be async, without postgresql.synchronous`,
     );
   }
+  if (voidsThePromise(cluster)) {
+    return configuring(
+      `synchronous_commit is left at on, since commits would not wait for a replica; to allow that, set the annotation ${clusterAnnotations.replication}: async`,
+    );
+  }
   const unsupported = unsupportedAnnotations.find(
     ([name, off]) => (cluster.metadata.annotations?.[name] ?? off) !== off,
   );
@@ -84,9 +96,7 @@ function changeVerdict({ cluster, settings, instances }: Observed): Verdict | un
   for (const { name, report } of instances) {
     if (report?.refusal) return configuring(`${name} refuses its settings and keeps the old ones: ${report.refusal}`);
   }
-  for (const { name, report, outdated, claim, doomed } of instances) {
-    if (doomed)
-      return { phase: clusterPhases.waiting, why: `the claim ${name} is being deleted, and goes with its pod` };
+  for (const { name, report, outdated, claim } of instances) {
     if (outdated) return { phase: clusterPhases.upgrade, why: `${name} has yet to be replaced` };
     if (report?.settings !== settings.tuning.digest) return configuring(`${name} has yet to take up its settings`);
     if (report.needsRestart) return configuring(`${name} has yet to restart`);

@@ -1,22 +1,24 @@
 import { z } from "zod";
 import { decode, type InstanceId, instanceId, lsn } from "./wire.ts";
 
-const position = z.object({ timeline: z.int().min(1), lsn }).readonly();
+// Old and new agents share the record during an upgrade, so each passes on the fields that it does not know.
+
+const position = z.looseObject({ timeline: z.int().min(1), lsn }).readonly();
 
 /** `lossy` marks a promotion without proof, past which other instances may hold acknowledged commits. */
-const fork = z.object({ timeline: z.int().min(1), lsn, lossy: z.literal(true).optional() }).readonly();
+const fork = z.looseObject({ timeline: z.int().min(1), lsn, lossy: z.literal(true).optional() }).readonly();
 
-const quorum = z.object({ voters: z.array(instanceId).readonly(), acks: z.int().min(0) }).readonly();
+const quorum = z.looseObject({ voters: z.array(instanceId).readonly(), acks: z.int().min(0) }).readonly();
 /** Each commit waits for `acks` of the `voters`, which are sorted. */
 export type Quorum = z.output<typeof quorum>;
 
-const address = z.object({ host: z.union([z.ipv4(), z.ipv6()]), port: z.int(), peerPort: z.int() }).readonly();
+const address = z.looseObject({ host: z.union([z.ipv4(), z.ipv6()]), port: z.int(), peerPort: z.int() }).readonly();
 export type Address = z.output<typeof address>;
 
 const member = z
-  .object({
+  .looseObject({
     name: z.string(),
-    /** The operator asks a member to leave, and retires it once no quorum names it. Only then may its volume go. */
+    /** The operator asks a member to leave, and the primary retires it once no quorum names it. Only then may its volume go. */
     state: z.enum(["active", "leaving", "retired"]),
     address: address.optional(),
   })
@@ -24,7 +26,7 @@ const member = z
 export type Member = z.output<typeof member>;
 
 const election = z
-  .object({
+  .looseObject({
     /** The old primary stopped in good order and opened the election itself. */
     planned: z.boolean(),
     /** Where each instance stood once it had stopped taking the old epoch's WAL. */
@@ -38,7 +40,7 @@ const election = z
 export type Election = z.output<typeof election>;
 
 const authority = z
-  .object({
+  .looseObject({
     version: z.literal(1),
     /** Rises with every write. */
     revision: z.int().min(1),
@@ -61,7 +63,7 @@ const authority = z
     /** The standby that is asked to take over. */
     successor: instanceId.optional(),
     /** The instance that may now restart, if it needs to, to take up the settings of that digest. */
-    restart: z.object({ instance: instanceId, settings: z.string() }).readonly().optional(),
+    restart: z.looseObject({ instance: instanceId, settings: z.string() }).readonly().optional(),
   })
   .readonly();
 

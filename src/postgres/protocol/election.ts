@@ -1,7 +1,7 @@
 import { type Authority, type Election, nameOf, overlaps, revised } from "./authority.ts";
 import { comparePositions, isOnLineage, type Position } from "./position.ts";
 import { timing } from "./timing.ts";
-import { living, type Primary, type Seal, type Step, stuck, type View, wait } from "./view.ts";
+import { cannotOpen, living, type Primary, type Seal, type Step, stuck, type View, wait } from "./view.ts";
 import { quorumFor } from "./voters.ts";
 import type { InstanceId } from "./wire.ts";
 
@@ -10,7 +10,8 @@ const rememberedForks = 32;
 
 /** Moves to a new epoch. Only a primary that has shut down can give its own seal at once. */
 export function openElection({ record, self }: View, why: string, shutdown?: Position): Step {
-  const election = { planned: shutdown !== undefined, seals: shutdown ? { [self]: shutdown } : {} };
+  const planned = shutdown !== undefined || record.election?.planned === true;
+  const election = { planned, seals: shutdown ? { [self]: shutdown } : {} };
   return { do: "record", record: revised(record, { epoch: record.epoch + 1, election }), why };
 }
 
@@ -26,6 +27,7 @@ export function electionStep(view: View, election: Election): Step {
   }
   if (volume.data !== "whole") return wait("it has no data to offer in the election");
   if (server.state === "stopped") return { do: "start-standby" };
+  if (cannotOpen(server)) return stuck("it cannot open on its own WAL, so it cannot stand in the election");
   if (server.state !== "standby") return wait("PostgreSQL is starting");
   if (server.source) return { do: "detach" };
   if (!server.sealed) return wait("it is replaying its WAL");
@@ -65,7 +67,8 @@ function choiceStep(view: View, election: Election, { position, newestTimeline }
 /** With no overlap, only the old primary's own deadline stops it from acknowledging more. */
 function mayLoseCommits({ policy, record, self, phaseMs }: View): boolean {
   const voted = record.quorum.voters.includes(self) && record.quorum.acks === 0;
-  const allowed = record.election?.forced === self || (policy.durability === "async" && voted);
+  const allowed =
+    record.election?.forced === self || (policy.durability === "async" && voted && !record.election?.planned);
   return allowed && phaseMs >= timing.lossyWaitMs;
 }
 

@@ -15,6 +15,8 @@ const heartbeat = z.object({
   follows: z.boolean(),
   /** Its replay is neither paused nor far behind. */
   replays: z.boolean(),
+  /** From a standby that does not stream: the end of the WAL that it has received. */
+  restsAt: lsn.optional(),
   /** From a serving primary: the instances that have a slot on it, and the oldest WAL that it still holds. */
   source: z.object({ slots: z.array(instanceId).readonly(), oldestWal: lsn }).optional(),
 });

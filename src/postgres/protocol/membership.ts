@@ -19,7 +19,7 @@ export interface MembershipChange {
 
 /**
  * The operator's part in the record: who belongs to the Cluster. `standings` has an entry for each volume that exists.
- * It never touches the voters. A member is retired, and so may lose its volume, only once the primary has dropped it.
+ * It never touches the voters, and it retires nobody: the primary does that, which proves that it lives.
  */
 export function nextMembership(
   record: Authority,
@@ -30,6 +30,7 @@ export function nextMembership(
   const newcomer = standings.find(({ serial, doomed }) => serial > record.lastSerial && !doomed);
   if (newcomer) return enrol(record, newcomer, standingOf(record.primary) === undefined);
 
+  const primaryIsDoomed = standingOf(record.primary)?.doomed ?? true;
   for (const [id, member] of Object.entries(record.members)) {
     const standing = standingOf(id);
     const become = (state: Member["state"], why: string): MembershipChange => ({
@@ -41,7 +42,8 @@ export function nextMembership(
     } else if (member.state === "active") {
       if (!standing || standing.doomed) return become("leaving", "leaves, since its volume is gone");
     } else if (member.state === "leaving") {
-      if (isDispensable(record, id) && standingOf(record.primary)?.healthy) return become("retired", "is retired");
+      if (standing && !standing.doomed && primaryIsDoomed)
+        return become("active", "stays, since the primary's volume is going");
     } else if (!standing) {
       const { [id]: _, ...members } = record.members;
       return { record: revised(record, { members }), why: `${member.name} is gone` };
@@ -50,12 +52,13 @@ export function nextMembership(
   if (record.successor && !record.election && record.members[record.successor]?.state !== "active") {
     return { record: revised(record, { successor: undefined }), why: "the switchover is off, since its target leaves" };
   }
-  return record.election ? undefined : scaleDown(record, wanted, standings);
+  if (record.election || record.successor) return undefined;
+  return primaryIsDoomed ? rescue(record, standings) : scaleDown(record, wanted, standings);
 }
 
-/** The members that stay, and still have their volumes. */
+/** The members that stay, and whose volumes do. */
 export function staying<S extends Standing>(record: Authority, standings: readonly S[]): S[] {
-  return standings.filter(({ id }) => record.members[id]?.state === "active");
+  return standings.filter(({ id, doomed }) => record.members[id]?.state === "active" && !doomed);
 }
 
 function enrol(record: Authority, { id, name, serial }: Standing, primaryIsGone: boolean): MembershipChange {
@@ -65,8 +68,14 @@ function enrol(record: Authority, { id, name, serial }: Standing, primaryIsGone:
   return { record: revised(record, { members, primary, lastSerial: serial }), why: `${name} joins` };
 }
 
-function isDispensable({ election, quorum, enabled }: Authority, id: InstanceId): boolean {
-  return !election && !quorum.voters.includes(id) && !enabled.voters.includes(id);
+/** A claim that is being deleted lasts as long as its pod, which is time to hand over. */
+function rescue(record: Authority, standings: readonly Standing[]): MembershipChange | undefined {
+  const heir = staying(record, standings).find(({ id, healthy }) => healthy && record.quorum.voters.includes(id));
+  if (!heir || !standings.some(({ id, healthy }) => id === record.primary && healthy)) return undefined;
+  return {
+    record: revised(record, { successor: heir.id }),
+    why: `${heir.name} takes over, since the primary's volume is going`,
+  };
 }
 
 function scaleDown(record: Authority, wanted: number, standings: readonly Standing[]): MembershipChange | undefined {

@@ -50,7 +50,9 @@ function stoppingStep(view: View, stoppingMs: number): Step {
   const { record, self, server } = view;
   const hasHeir = record.primary === self && !record.election && record.enabled.voters.some((id) => living(view, id));
   if (server.state === "stopped") {
-    return hasHeir && server.shutdown ? openElection(view, "its pod is stopping", server.shutdown) : { do: "exit" };
+    // Left without an election, the standbys would take its absence for a failure.
+    const resigns = record.primary === self && !record.election && record.quorum.voters.length > 0;
+    return resigns && server.shutdown ? openElection(view, "its pod is stopping", server.shutdown) : { do: "exit" };
   }
   const waitedFor = !record.election && record.enabled.voters.includes(self) && living(view, record.primary);
   if (waitedFor && stoppingMs < timing.farewellMs) return wait("it waits to be dropped as a voter");

@@ -1,8 +1,8 @@
 /** The end of an instance's durable WAL, and the timeline of its last record. */
-export interface Position {
+export type Position = {
   readonly timeline: number;
   readonly lsn: bigint;
-}
+};
 
 export const lsnPattern = /^[0-9A-F]{1,8}\/[0-9A-F]{1,8}$/;
 

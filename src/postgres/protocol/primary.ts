@@ -1,4 +1,4 @@
-import { nameOf, overlaps, revised, sameQuorum } from "./authority.ts";
+import { nameOf, overlaps, revised, sameQuorum, withMember } from "./authority.ts";
 import { openElection } from "./election.ts";
 import { living, type Primary, type Step, type Stopped, stuck, type View, wait } from "./view.ts";
 import { holds, voterStep } from "./voters.ts";
@@ -49,6 +49,16 @@ function servingStep(view: View, server: Primary): Step {
   const needsProof = !sameQuorum(record.quorum, record.enabled) || !server.admitsClients;
   if (needsProof && server.barrier === undefined) return { do: "take-barrier" };
   if (!server.admitsClients) return wait("it admits clients once its standbys hold all its WAL");
+
+  for (const [id, member] of Object.entries(record.members)) {
+    const counted = id === view.self || record.quorum.voters.includes(id) || record.enabled.voters.includes(id);
+    if (member.state !== "leaving" || counted) continue;
+    return {
+      do: "record",
+      record: withMember(record, id, { ...member, state: "retired" }),
+      why: `it retires ${member.name}`,
+    };
+  }
 
   const { successor } = record;
   if (successor) {

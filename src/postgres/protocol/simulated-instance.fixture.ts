@@ -165,7 +165,7 @@ export class SimulatedInstance {
     if (!process.up) return { state: "starting", writableEpoch, source };
     const { position, newestTimeline, now } = this;
     if (writableEpoch === undefined) {
-      const sealed = source || process.connectsTo ? undefined : { position, newestTimeline };
+      const sealed = source || process.connectsTo ? undefined : { position, replayed: position.lsn, newestTimeline };
       return { state: "standby", source, idleMs: now - process.streamedAt, sealed };
     }
     const standbys = new Map<string, Stream>();

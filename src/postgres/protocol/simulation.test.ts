@@ -27,7 +27,10 @@ describe("under crashes, partitions, delays, clock jumps and operator restarts",
 const faultyMachines: Record<string, Decide> = {
   "a standby reports its position without sealing": (view, { position, newestTimeline }) =>
     view.record.election && view.server.state === "standby"
-      ? nextStep({ ...view, server: { state: "standby", idleMs: 0, sealed: { position, newestTimeline } } })
+      ? nextStep({
+          ...view,
+          server: { state: "standby", idleMs: 0, sealed: { position, replayed: position.lsn, newestTimeline } },
+        })
       : nextStep(view),
 
   "any one sealed voter counts as overlap": (view) => {

@@ -1,8 +1,8 @@
 import { type Address, nameOf, overlaps, sameAddress } from "./authority.ts";
 import { openElection } from "./election.ts";
-import { isOnLineage } from "./position.ts";
+import { isOnLineage, type Position } from "./position.ts";
 import { timing } from "./timing.ts";
-import { living, type Seal, type Step, stuck, type View, wait } from "./view.ts";
+import { cannotOpen, living, type Seal, type Step, stuck, type View, wait } from "./view.ts";
 import type { InstanceId } from "./wire.ts";
 
 /** The next step of an instance while another is the primary. */
@@ -21,9 +21,12 @@ export function standbyStep(view: View): Step {
   if (server.state === "stopped") {
     return volume.data === "rewound" ? { do: "start-standby", source } : { do: "start-standby" };
   }
-  if (server.state === "starting" && !server.source && (server.starvedMs ?? 0) >= timing.recheckMs) {
-    // It cannot be measured, as when its WAL ends amid a transaction with very many subtransactions.
-    return rebuild(view, "rewind", address, "it cannot open on its own WAL");
+  if (cannotOpen(server)) {
+    // Its position is unknown, so any promotion without proof may have left commits on it.
+    return salvaging(
+      rebuild(view, "rewind", address, "it cannot open on its own WAL"),
+      record.forks.find(({ lossy }) => lossy),
+    );
   }
   if (server.state !== "standby") {
     const orphaned = volume.data === "rewound" && server.state === "starting" && !isCurrent(view, server.source);
@@ -62,12 +65,12 @@ function isCurrent({ record }: View, source: { epoch: number; address: Address }
   return source?.epoch === record.epoch && sameAddress(source.address, record.members[record.primary]?.address);
 }
 
-function joinStep(view: View, { position, newestTimeline }: Seal, address: Address): Step {
+function joinStep(view: View, { position, replayed, newestTimeline }: Seal, address: Address): Step {
   const { record } = view;
-  if (!isOnLineage(position, record)) {
-    const step = rebuild(view, "rewind", address, "it holds WAL that the primary lacks");
+  // A promotion forks at the last whole record, and recovery drops a fragment beyond it by itself.
+  if (!isOnLineage({ timeline: position.timeline, lsn: replayed }, record)) {
     const fork = record.forks.findLast(({ timeline }) => timeline <= position.timeline);
-    return step.do === "rewind" && fork?.lossy ? { ...step, salvage: fork } : step;
+    return salvaging(rebuild(view, "rewind", address, "it holds WAL that the primary lacks"), fork?.lossy && fork);
   }
   if (!isOnLineage({ timeline: newestTimeline, lsn: 0n }, record)) {
     return rebuild(view, "clone", address, "its recovery aims at an abandoned timeline");
@@ -82,6 +85,10 @@ function joinStep(view: View, { position, newestTimeline }: Seal, address: Addre
 function rebuild(view: View, how: "clone" | "rewind", from: Address, why: string): Step {
   if (sourceOf(view)?.slots.includes(view.self)) return { do: how, from, why };
   return wait(`${why}, and it waits for ${nameOf(view.record, view.record.primary)} to serve`);
+}
+
+function salvaging(step: Step, from: Position | undefined): Step {
+  return step.do === "rewind" && from ? { ...step, salvage: from } : step;
 }
 
 function sourceOf(view: View) {

@@ -71,6 +71,8 @@ export interface Standby {
 
 export interface Seal {
   readonly position: Position;
+  /** The end of its last whole record. `position` may lie beyond it, within a record that never came whole. */
+  readonly replayed: bigint;
   /** The highest timeline of which it holds a history file. Its recovery aims there. */
   readonly newestTimeline: number;
 }
@@ -131,6 +133,11 @@ export function stuck(why: string): Step {
 export function living({ peers }: Pick<View, "peers">, id: InstanceId): Heartbeat | undefined {
   const peer = peers.get(id);
   return peer && peer.silentMs < timing.aliveMs && peer.last?.fit && !peer.last.stopping ? peer.last : undefined;
+}
+
+/** A standby's WAL can end where it cannot open for reading, as amid a transaction with very many subtransactions. */
+export function cannotOpen(server: Server): boolean {
+  return server.state === "starting" && !server.source && (server.starvedMs ?? 0) >= timing.recheckMs;
 }
 
 export function writableEpochOf(server: Server): number | undefined {
