@@ -44,9 +44,16 @@ export async function trace({ home }: Lab): Promise<() => Promise<Traces>> {
   });
 }
 
-/** The kernel changes these by itself. */
+/** The kernel changes some by itself, and each link that comes and goes has its own. */
 const restless =
-  /^(kernel\/(ns_last_pid|tainted|perf_event_max_sample_rate)|net\/ipv4\/tcp_fastopen_key|fs\/binfmt_misc)/;
+  /^(kernel\/(ns_last_pid|tainted|perf_event_max_sample_rate)|fs\/binfmt_misc|net\/.*\/(tcp_fastopen_key|(conf|neigh)\/(?!all|default)))/;
+
+/** Docker, a login or a VPN may change the host meanwhile, so only what could be a cluster's is compared. */
+const ours = (text: string): string =>
+  text
+    .split("\n")
+    .filter((line) => /amarre|kube|172\.30\.0\.|10\.(244|96)\.|bridge0|\bnode\d/i.test(line))
+    .join("\n");
 
 /** All that a cluster promises to leave alone. Settings may be added: the kernel loads modules on demand. */
 export async function hostSettings(): Promise<Record<string, string>> {
@@ -56,13 +63,16 @@ export async function hostSettings(): Promise<Record<string, string>> {
     if (file.isFile() && file.mode & 0o200 && !restless.test(name))
       settings[name] = await read(join("/proc/sys", name));
   }
-  const nft = await findProgram("nft");
+  const output = async (name: "nft" | "ip", ...args: string[]) => {
+    const program = await findProgram(name);
+    return ours(await succeed(program.path, args, { env: environmentFor([program]) }));
+  };
   return {
     ...settings,
-    firewall: await succeed(nft.path, ["--stateless", "list", "ruleset"], { env: environmentFor([nft]) }),
-    routes: await read("/proc/net/route"),
-    links: (await readdir("/sys/class/net")).join(),
-    mounts: await read("/proc/self/mountinfo"),
+    firewall: await output("nft", "--stateless", "list", "ruleset"),
+    routes: await output("ip", "route", "show", "table", "all"),
+    links: await output("ip", "link"),
+    mounts: ours(await read("/proc/self/mountinfo")),
     filesInDev: (await readdir("/dev", { withFileTypes: true }))
       .flatMap((file) => (file.isFile() ? file.name : []))
       .join(),

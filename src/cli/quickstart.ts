@@ -1,5 +1,8 @@
 /** `npm start`: a database on nodes launched for it, in the embedded cluster. */
 import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { parseArgs } from "node:util";
 import { findExecutable } from "../control-plane/program.ts";
@@ -26,7 +29,7 @@ await exitOnError(async () => {
     if (!existing) console.error(`Using simulated nodes, on which no container runs: ${obstacle}`);
     simulated = !existing;
   }
-  if (!usable) await up(home, { simulated, egress: existing?.egress, onProgress: console.error });
+  if (!usable) await up(home, { simulated, egress: !simulated && existing?.egress, onProgress: console.error });
   await tour(home, simulated);
 });
 
@@ -54,9 +57,12 @@ async function agreesToSudo(): Promise<boolean> {
 
 /** sudo drops the environment. Proxies may hold passwords, so they go by name rather than on the command line. */
 function runAsRoot(home: Home): void {
-  const kept = Object.keys(process.env).filter((name) => /^((https?|no)_proxy|npm_command|AMARRE_.*)$/i.test(name));
+  const wanted = /^((https?|no)_proxy|npm_command|SSL_CERT_FILE|NODE_EXTRA_CA_CERTS|CONDARC|(AMARRE|CONDA|MAMBA)_.*)$/i;
+  const kept = Object.keys(process.env).filter((name) => wanted.test(name));
   const preserve = kept.length > 0 ? [`--preserve-env=${kept.join(",")}`] : [];
   const variables = [`PATH=${process.env.PATH}`, `AMARRE_HOME=${home.root}`];
+  const mirrors = join(homedir(), ".condarc");
+  if (!process.env.CONDARC && existsSync(mirrors)) variables.push(`CONDARC=${mirrors}`);
   const command = ["env", ...variables, process.execPath, ...process.argv.slice(1)];
   const { error, status } = spawnSync("sudo", ["--set-home", ...preserve, ...command], { stdio: "inherit" });
   if (error) throw error;

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { chmod, lstat, mkdir, open, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import { installCommand } from "./install-command.ts";
 import { findExecutable } from "./program.ts";
 import { type RunOptions, run } from "./run.ts";
@@ -13,7 +13,7 @@ export interface FetchOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-/** Runs an installer. It inherits the lock, so one that outlives a killed Amarre still keeps the next one out. */
+/** Runs an installer, which dies with this process. It inherits the lock, in case it or a child of it lingers. */
 export type RunLocked = (path: string, args: readonly string[], options?: RunOptions) => Promise<string>;
 
 export function cacheFolder(): string {
@@ -56,8 +56,12 @@ export async function fillOnce({ folder, lock, fill }: Entry, options: FetchOpti
   if (isComplete(folder)) return folder;
   await mkdir(toolsFolder(), { recursive: true });
   const file = await open(join(toolsFolder(), `${lock}.lock`), "a");
-  const runLocked: RunLocked = (path, args, more) =>
-    run(path, args, { ...more, signal: options.signal, descriptor: file.fd });
+  const setpriv = findExecutable("setpriv");
+  const runLocked: RunLocked = (path, args, more) => {
+    const locked = { ...more, signal: options.signal, descriptor: file.fd };
+    if (!setpriv) return run(path, args, locked);
+    return run(setpriv, ["--pdeathsig", "KILL", "--", path, ...args], { ...locked, name: basename(path) });
+  };
   try {
     await acquire(runLocked, options);
     if (isComplete(folder)) return folder;

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { identify, isAlive } from "../lab/process-identity.ts";
 import { eventually } from "../testing/eventually.ts";
 import { openToolsFolder } from "./cache.ts";
 import { bareHost, inAnotherProcess, scratchFolder } from "./host.fixture.ts";
@@ -26,8 +27,8 @@ const timer = setInterval(() => {
 }, 20);
 `;
 
-function hostWith(name?: string) {
-  const { root, bin } = bareHost("flock");
+function hostWith(name?: string, ...programs: string[]) {
+  const { root, bin } = bareHost("flock", ...programs);
   if (name) writeFileSync(join(bin, name), installer(root), { mode: 0o755 });
   const calls = (): { pid: number; args: string[] }[] =>
     readFileSync(join(root, "calls"), "utf8")
@@ -65,7 +66,18 @@ test("callers that ask at once share one download", async () => {
   expect(calls()).toHaveLength(1);
 });
 
-test("after a kill halfway, the next caller waits for the orphaned installer and starts afresh", async () => {
+test("an installer ends with the process that started it", async () => {
+  const { root, calls } = hostWith("micromamba", "setpriv");
+  writeFileSync(join(root, "hold"), "");
+  const first = inAnotherProcess("toolchain.ts", 'await subject.findProgram("etcd");');
+  const { pid } = await eventually("the installer to start", () => calls()[0]);
+  const installing = identify(pid);
+  expect(isAlive(installing)).toBe(true);
+  first.kill("SIGKILL");
+  await eventually("the installer to end", () => !isAlive(installing));
+});
+
+test("after a kill halfway, the next caller waits for an installer that lingers and starts afresh", async () => {
   const { root, calls } = hostWith("micromamba");
   writeFileSync(join(root, "hold"), "");
   const first = inAnotherProcess("toolchain.ts", 'await subject.findProgram("etcd");');

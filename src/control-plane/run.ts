@@ -4,6 +4,8 @@ import { basename } from "node:path";
 export interface RunOptions {
   /** Added to this process's environment. */
   readonly env?: NodeJS.ProcessEnv | undefined;
+  /** What a failure calls the program, when `path` only wraps it. */
+  readonly name?: string | undefined;
   readonly cwd?: string | undefined;
   readonly signal?: AbortSignal | undefined;
   /** An open file that the program gets as its descriptor 3. */
@@ -12,7 +14,7 @@ export interface RunOptions {
 
 /** Runs a program to its end and returns its output. A failure carries the last lines that it wrote. */
 export function run(path: string, args: readonly string[], options: RunOptions = {}): Promise<string> {
-  const { env, cwd, signal, descriptor } = options;
+  const { env, cwd, signal, descriptor, name = basename(path) } = options;
   return new Promise((resolve, reject) => {
     const child = spawn(path, args, {
       env: { ...process.env, ...env },
@@ -29,7 +31,7 @@ export function run(path: string, args: readonly string[], options: RunOptions =
     child.on("error", reject).on("close", (code, killedBy) => {
       if (code === 0) return resolve(output.stdout);
       const said = lastLines(output.stderr || output.stdout);
-      reject(new Error(`${basename(path)} ${describeExit(code, killedBy)}${said && `:\n${said}`}`));
+      reject(new Error(`${name} ${describeExit(code, killedBy)}${said && `:\n${said}`}`));
     });
   });
 }

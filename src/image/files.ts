@@ -1,5 +1,6 @@
 import {
   chmod,
+  constants,
   copyFile,
   link,
   mkdir,
@@ -7,10 +8,11 @@ import {
   readlink,
   realpath,
   rename,
+  stat,
   symlink,
   writeFile,
 } from "node:fs/promises";
-import { dirname, join, posix } from "node:path";
+import { dirname, join, posix, sep } from "node:path";
 
 export type Entry =
   | { readonly type: "directory"; readonly mode?: number; readonly owner?: number }
@@ -65,15 +67,15 @@ export async function treeOf(
   return files;
 }
 
-/** Writes files into an empty folder. Copies share their source's storage where they can, so mount them read-only. */
-export async function writeFiles(files: Files, root: string): Promise<void> {
+/** Writes files into an empty folder. Those from `cache` share their storage with it, so mount them read-only. */
+export async function writeFiles(files: Files, root: string, cache: string): Promise<void> {
   await mkdir(root, { recursive: true });
   await chmod(root, 0o755);
   for (const [name, entry] of entriesOf(files)) {
     const path = join(root, name);
     if (entry.type === "link") await symlink(entry.target, path);
     else if (entry.type === "text") await writeFile(path, entry.text);
-    else if (entry.type === "copy") await linkOrCopy(entry.source, path);
+    else if (entry.type === "copy") await linkOrCopy(entry.source, path, cache);
     else {
       await mkdir(path);
       await chmod(path, entry.mode ?? 0o755);
@@ -81,13 +83,24 @@ export async function writeFiles(files: Files, root: string): Promise<void> {
   }
 }
 
-export async function linkOrCopy(source: string, target: string): Promise<void> {
+/** Only a file of `cache` is hard-linked: through a link, a `chown -R` of the target would reach the host's own libc. */
+export async function linkOrCopy(source: string, target: string, cache: string): Promise<void> {
   await mkdir(dirname(target), { recursive: true });
-  await link(await realpath(source), target).catch(async () => {
-    await copyFile(source, `${target}.partial`);
-    await rename(`${target}.partial`, target);
-  });
+  const [file, linkable] = await Promise.all([realpath(source), realpath(cache).catch(() => cache)]);
+  if (file.startsWith(linkable + sep)) await link(file, target).catch(() => copyWhole(file, target));
+  else await copyWhole(file, target);
 }
+
+/** The copy appears whole or not at all. */
+export async function copyWhole(source: string, target: string): Promise<void> {
+  const partial = `${target}.partial`;
+  await copyFile(source, partial, constants.COPYFILE_FICLONE);
+  await chmod(partial, plainMode((await stat(source)).mode));
+  await rename(partial, target);
+}
+
+/** Without the umask or the set-user-ID bit that a file had. */
+export const plainMode = (mode: number): number => (mode & 0o100 ? 0o755 : 0o644);
 
 /** Rewrites an install path as conda does: freely in text, and within each NUL-padded string of a binary. */
 export function relocated(content: Buffer, { from, to }: Relocation): Buffer {

@@ -3,7 +3,7 @@ import { chmod, mkdir, mkdtemp, readdir, readFile, readlink, rm, stat, utimes, w
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
-import { copyOf, entriesOf, linkTo, relocated, text, treeOf } from "./files.ts";
+import { copyOf, entriesOf, linkTo, relocated, text, treeOf, writeFiles } from "./files.ts";
 import { contentTag, imageOf } from "./image.ts";
 import { buildLayer, sha256 } from "./layer.ts";
 
@@ -61,6 +61,15 @@ describe("a layer", () => {
     expect(() => entriesOf({ "/lib": linkTo("usr/lib"), "/lib/a": text("") })).toThrow("/lib/a lies under /lib");
     expect(() => entriesOf({ "/a/../../b": text("") })).toThrow("not an absolute path");
   });
+});
+
+test("only files of the cache are hard-linked, and a copy is never set-user-ID", async () => {
+  await mkdir(at("cache"));
+  await writeFile(at("cache/kubelet"), "");
+  await writeFile(at("mount"), "", { mode: 0o4755 });
+  await writeFiles({ "/kubelet": copyOf(at("cache/kubelet")), "/mount": copyOf(at("mount")) }, at("root"), at("cache"));
+  expect([(await stat(at("cache/kubelet"))).nlink, (await stat(at("mount"))).nlink]).toEqual([2, 1]);
+  expect((await stat(at("root/mount"))).mode & 0o7777).toBe(0o755);
 });
 
 describe("relocation", () => {

@@ -1,8 +1,8 @@
 import { createHash, randomUUID } from "node:crypto";
-import { mkdir, open, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Header, type HeaderData, Pax } from "tar";
-import { type Entry, entriesOf, type Files, relocated } from "./files.ts";
+import { type Entry, entriesOf, type Files, plainMode, relocated } from "./files.ts";
 
 /** An uncompressed tar, so its digest is also its diff ID. */
 export interface Layer {
@@ -13,6 +13,7 @@ export interface Layer {
 
 /** Raise it when the same files would give another tar. */
 const layerFormat = 1;
+const abandonedAfterMs = 60 * 60_000;
 const blockBytes = 512;
 
 export const sha256 = (content: string | Buffer): string => createHash("sha256").update(content).digest("hex");
@@ -27,6 +28,7 @@ export async function buildLayer(files: Files, store: string): Promise<Layer> {
   if (known) return known;
 
   await mkdir(store, { recursive: true });
+  await sweep(store);
   const partial = join(store, `${randomUUID()}.partial`);
   try {
     const hex = await writeTar(entries, partial);
@@ -35,6 +37,14 @@ export async function buildLayer(files: Files, store: string): Promise<Layer> {
     return await layerAt(store, hex);
   } finally {
     await rm(partial, { force: true });
+  }
+}
+
+/** Removes what killed builds left. A live one writes to its file all the time. */
+async function sweep(store: string): Promise<void> {
+  for (const name of (await readdir(store)).filter((file) => file.endsWith(".partial"))) {
+    const file = await stat(join(store, name)).catch(() => undefined);
+    if (file && Date.now() - file.mtimeMs > abandonedAfterMs) await rm(join(store, name), { force: true });
   }
 }
 
@@ -83,8 +93,7 @@ async function recordOf(entry: Entry): Promise<HeaderData & { body?: Buffer }> {
     case "copy": {
       const [content, { mode }] = await Promise.all([readFile(entry.source), stat(entry.source)]);
       const body = entry.relocate ? relocated(content, entry.relocate) : content;
-      // The builder's umask and set-user-ID bits stay out of the image.
-      return { type: "File", mode: mode & 0o100 ? 0o755 : 0o644, body };
+      return { type: "File", mode: plainMode(mode), body };
     }
   }
 }

@@ -1,5 +1,8 @@
-import { expect, test } from "vitest";
-import { hierarchiesOf } from "./cgroups.ts";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { hierarchiesOf, whyUnfit } from "./cgroups.ts";
 
 const mount = (root: string, point: string, type: string, options: string) =>
   `35 24 0:30 ${root} /sys/fs/cgroup${point} rw,nosuid shared:9 - ${type} ${type} ${options}`;
@@ -23,4 +26,17 @@ test("under v1 it goes below the present cgroup of each mounted hierarchy", () =
     ["cpuset", "/sys/fs/cgroup/cpuset"],
     ["name=systemd", "/sys/fs/cgroup/systemd/shell"],
   ]);
+});
+
+test.each([
+  ["a machine's root", {}, undefined],
+  ["a kernel without the memory controller", { controllers: "cpuset cpu pids" }, expect.stringContaining("memory")],
+  ["a container's root that holds processes", { type: "domain" }, expect.stringContaining("--cgroupns=host")],
+  ["a container's root that holds none", { type: "domain", procs: "" }, undefined],
+])("v2 is judged before anything starts: %s", async (_, differences, verdict) => {
+  const parent = await mkdtemp(join(tmpdir(), "amarre-cgroup-"));
+  onTestFinished(() => rm(parent, { recursive: true }));
+  const files = { controllers: "cpuset cpu memory pids", subtree_control: "pids", procs: "1\n", ...differences };
+  for (const [name, text] of Object.entries(files)) await writeFile(join(parent, `cgroup.${name}`), text);
+  expect(await whyUnfit([{ mountPoint: parent, controllers: "", parent }])).toEqual(verdict);
 });

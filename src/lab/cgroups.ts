@@ -74,12 +74,28 @@ export async function weighAsSeveralProcesses(cgroup: Cgroup): Promise<void> {
     await writeFile(file, String(8 * 1024));
 }
 
-async function passControllersOn(folder: string): Promise<void> {
+async function controllersOf(folder: string) {
   const words = async (name: string) => (await readFile(join(folder, name), "utf8")).split(/\s+/);
   const [present, passed] = await Promise.all([words("cgroup.controllers"), words("cgroup.subtree_control")]);
+  return { present, withheld: needed.filter((name) => !passed.includes(name)) };
+}
+
+/** Why these hierarchies cannot hold a node's cgroups, if they cannot. */
+export async function whyUnfit(hierarchies: readonly Hierarchy[]): Promise<string | undefined> {
+  const root = hierarchies.find(({ controllers }) => !controllers)?.parent;
+  const { present, withheld } = root
+    ? await controllersOf(root)
+    : { present: hierarchies.flatMap(({ controllers }) => controllers.split(",")), withheld: [] };
   const absent = needed.find((name) => !present.includes(name));
-  if (absent) throw new Error(`the cgroup controller "${absent}" is not available in ${folder}`);
-  const change = needed.filter((name) => !passed.includes(name)).map((name) => `+${name}`);
+  if (absent) return `real nodes need the cgroup controller ${absent}, which this kernel or container has switched off`;
+  // Only the machine's true root lacks this file.
+  if (root && withheld.length > 0 && existsSync(join(root, "cgroup.type")) && (await pidsIn(root)).length > 0)
+    return "real nodes need a root cgroup that can pass controllers on; start this container with --cgroupns=host";
+  return undefined;
+}
+
+async function passControllersOn(folder: string): Promise<void> {
+  const change = (await controllersOf(folder)).withheld.map((name) => `+${name}`);
   if (change.length === 0) return;
   await writeFile(join(folder, "cgroup.subtree_control"), change.join(" ")).catch((error: unknown) => {
     throw new Error(`${folder} cannot pass on its cgroup controllers: ${messageOf(error)}`);

@@ -2,7 +2,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
@@ -14,7 +14,7 @@ import { type ClusterState, writeState } from "./state.ts";
 import { up } from "./up.ts";
 
 const onProgress = vi.fn();
-const stopped: ClusterState = { simulated: true, egress: false, cgroups: [] };
+const stopped: ClusterState = { simulated: true, egress: false, uid: Number(process.getuid?.()), cgroups: [] };
 let home: Home;
 beforeEach(async () => {
   home = homeAt(await mkdtemp(join(tmpdir(), `amarre's "$HOME" \`id\` \n`)));
@@ -75,12 +75,15 @@ test("up does not replace a cluster of the other kind", async () => {
   expect(existsSync(home.state)).toBe(true);
 });
 
-test("without root, up and down say what to type", async () => {
-  const getuid = vi.spyOn(process, "getuid").mockReturnValue(1000);
-  onTestFinished(() => getuid.mockRestore());
-  await expect(up(home, { onProgress })).rejects.toThrow(/need root. Run: sudo .*amarre up\n.*up --simulated$/s);
-  await writeState(home, { ...stopped, simulated: false });
-  await expect(down(home, onProgress)).rejects.toThrow(/needs root. Run: sudo .*amarre down$/s);
+test("a cluster that another user started is not started again by this one", async () => {
+  await writeState(home, { ...stopped, uid: stopped.uid + 1 });
+  await expect(up(home, { simulated: true, onProgress })).rejects.toThrow(`that user ${stopped.uid + 1} started`);
+});
+
+test("a home that anyone can write to is refused", async () => {
+  await chmod(home.root, 0o777);
+  await expect(up(home, { simulated: true, onProgress })).rejects.toThrow("anyone can write");
+  await expect(down(home, onProgress)).rejects.toThrow("anyone can write");
 });
 
 test("commands on one home take turns", async () => {

@@ -16,8 +16,6 @@ export async function down(home: Home, onProgress: (message: string) => void): P
       if (await isUnused(home)) await rm(home.cluster, { recursive: true, force: true });
       return false;
     }
-    if (!state.simulated && !isRoot())
-      throw new Error(`removing real nodes needs root. Run: ${asTyped(home, "down", { sudo: true })}`);
     await removeCluster(home, state);
     return true;
   });
@@ -37,6 +35,8 @@ export async function halt(home: Home, state: ClusterState): Promise<void> {
 }
 
 export async function removeCluster(home: Home, state: ClusterState): Promise<void> {
+  if (!isRoot() && state.uid !== process.getuid?.())
+    throw new Error(`removing this cluster needs root. Run: ${asTyped(home, "down", { sudo: true })}`);
   await halt(home, state);
   await writeState(home, { ...state, removing: true });
   // The state goes last: it is what marks the folder as Amarre's.

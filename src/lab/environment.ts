@@ -10,7 +10,8 @@ export async function exportLines(home: Home, warn: (message: string) => void): 
   if (!state || !existsSync(home.kubeconfig))
     throw new Error(`there is no cluster in ${home.root}. Start one with: ${asTyped(home, "up")}`);
   if (!isAlive(state.supervisor)) {
-    const command = asTyped(home, state.simulated ? "up --simulated" : "up", { sudo: needsSudo(state.simulated) });
+    const flags = `${state.simulated ? " --simulated" : ""}${state.egress ? " --egress" : ""}`;
+    const command = asTyped(home, `up${flags}`, { sudo: needsSudo(state.uid) });
     warn(`warning: the cluster has stopped. Start it again, with its data, by: ${command}`);
   }
   return [`export KUBECONFIG=${quoted(home.kubeconfig)}`, `export PATH=${quoted(home.bin)}:"$PATH"`];

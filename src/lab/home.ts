@@ -1,8 +1,8 @@
 /** Where a cluster lives. All that Amarre puts in AMARRE_HOME is in its folder `cluster`. */
 import { execFileSync } from "node:child_process";
-import { chown, mkdir, open } from "node:fs/promises";
+import { chown, mkdir, open, stat } from "node:fs/promises";
 import { homedir } from "node:os";
-import { dirname, isAbsolute, join, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { run } from "../control-plane/run.ts";
 import { codeOf, messageOf } from "../kube/errors.ts";
 import { quoted } from "./shell.ts";
@@ -60,8 +60,8 @@ export function asTyped(home: Home, command: string, { sudo = false } = {}): str
   return `${sudo ? 'sudo env PATH="$PATH" ' : ""}${chosen}${amarre} ${command}`;
 }
 
-/** Whether the person at the keyboard needs sudo to start or remove a cluster. */
-export const needsSudo = (simulated: boolean): boolean => (isRoot() ? sudoer(process.env) !== undefined : !simulated);
+/** Whether the person at the keyboard needs sudo for a cluster that user `uid` started. */
+export const needsSudo = (uid: number): boolean => uid === 0 && (!isRoot() || sudoer(process.env) !== undefined);
 
 export async function giveToUser(path: string): Promise<void> {
   const user = sudoer(process.env);
@@ -83,6 +83,7 @@ export async function withLock<T>(
   await makeUserFolder(home.root).catch((error: unknown) => {
     throw new Error(`AMARRE_HOME must be a folder that you can write to: ${messageOf(error)}`);
   });
+  for (const folder of [home.root, home.cluster]) await checkTrusted(folder);
   const folder = await open(home.root);
   try {
     const notice = setTimeout(() => onProgress("Waiting for another amarre command on this cluster"), 1_000);
@@ -91,6 +92,17 @@ export async function withLock<T>(
   } finally {
     await folder.close();
   }
+}
+
+/** Whoever can write there chooses the programs that the cluster runs and the processes that `down` kills. */
+async function checkTrusted(folder: string): Promise<void> {
+  const found = await stat(folder).catch(unlessMissing);
+  if (!found) return;
+  const [othersWrite, sticky] = [0o002, 0o1000];
+  if (![0, process.getuid?.(), sudoer(process.env)?.uid].includes(found.uid))
+    throw new Error(`${folder} belongs to user ${found.uid}; run this as that user, or choose another AMARRE_HOME`);
+  if (found.mode & othersWrite && !(found.mode & sticky && basename(folder) !== "cluster"))
+    throw new Error(`anyone can write to ${folder}; run \`chmod o-w\` on it, or choose another AMARRE_HOME`);
 }
 
 /** For `catch`: a file that is not there gives `undefined`. */

@@ -52,6 +52,10 @@ async function firstObstacle(client: Client, objects: readonly KubeObject[], sta
   for (const { metadata } of objects.filter((object) => isKind(object, Deployment))) {
     if (!isRolledOut(await client.get(Deployment, metadata))) return `Deployment ${metadata.name} is not available`;
   }
+  for (const { metadata } of objects.filter((object) => isKind(object, DaemonSet))) {
+    const { numberReady = 0 } = (await client.get(DaemonSet, metadata))?.status ?? {};
+    if (numberReady === 0) return `DaemonSet ${metadata.name} has no pod that is Ready`;
+  }
   return undefined;
 }
 

@@ -7,6 +7,8 @@ import { readStored, writeStored } from "./stored.ts";
 export const ClusterState = z.object({
   simulated: z.boolean(),
   egress: z.boolean(),
+  /** Who started it, and so owns its processes and files. */
+  uid: z.number().default(0),
   /** Of the API, on 127.0.0.1. */
   port: z.number().optional(),
   /** The cluster's folder in each cgroup hierarchy. */

@@ -1,5 +1,5 @@
 /** JSON files that carry their format's version, and are either whole or absent after a crash. */
-import { mkdir, open, readFile, rename } from "node:fs/promises";
+import { mkdir, open, readFile, rename, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../kube/errors.ts";
@@ -15,14 +15,15 @@ export async function readStored<T>(path: string, schema: z.ZodType<T>): Promise
     if (stored.formatVersion === formatVersion) return schema.parse(stored);
   } catch (error) {
     const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
-    throw new Error(`${path} is damaged: ${problem}`);
+    throw new Error(`${path} is damaged: ${problem}\nRestore it, or reboot to stop the cluster and delete its folder`);
   }
   throw new Error(`${path} was written by a newer Amarre; use that version, or another AMARRE_HOME`);
 }
 
 export async function writeStored(path: string, value: object, mode = 0o600): Promise<void> {
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-  const file = await open(`${path}.new`, "w", mode);
+  await rm(`${path}.new`, { force: true });
+  const file = await open(`${path}.new`, "wx", mode);
   try {
     await file.chmod(mode);
     await file.writeFile(`${JSON.stringify({ formatVersion, ...value }, null, 2)}\n`);

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { type FetchOptions, findProgram } from "../control-plane/toolchain.ts";
-import { linkOrCopy } from "../image/files.ts";
+import { copyWhole } from "../image/files.ts";
 import { halt, isUnused, removeCluster } from "./down.ts";
 import { asTyped, type Home, isRoot, makeUserFolder, needsSudo, withLock } from "./home.ts";
 import { shelveBuiltInImages } from "./images/built-in.ts";
@@ -33,12 +34,14 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
     const cure = isRoot() ? "" : `. Run: ${asTyped(home, egress ? "up --egress" : "up", { sudo: true })}`;
     throw new Error(`${obstacle}${cure}\nFor nodes that run no container, run: ${asTyped(home, "up --simulated")}`);
   }
+  // Secrets get their modes by name. The rest must be readable inside containers, and after sudo.
+  process.umask(0o022);
   await withLock(home, onProgress, async () => {
     let state = await claim(home, simulated);
-    const running = isAlive(state.supervisor);
-    if (running && egress && !state.egress)
-      throw new Error(`the running cluster has no egress. ${howToRemove(home, state)}`);
+    const alive = isAlive(state.supervisor);
+    const running = alive && (state.egress || !egress);
     if (running) onProgress(`The cluster is already running${state.egress ? ", with egress" : ""}`);
+    else if (alive) onProgress("Restarting the cluster from its data, to give it egress");
     else if (state.supervisor) onProgress("The cluster had stopped; starting it again from its data");
 
     if (!running) await fetchTools(home, simulated, options);
@@ -65,22 +68,24 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
 /** The state of the cluster in this home, which is made if there is none. */
 async function claim(home: Home, simulated: boolean): Promise<ClusterState> {
   const found = await readState(home);
+  const uid = process.getuid?.() ?? 0;
   if (found?.removing) await removeCluster(home, found);
-  else if (found?.simulated === simulated) return found;
+  else if (found?.simulated === simulated && found.uid === uid) return found;
   else if (found) {
+    const starter = found.uid === uid ? "" : ` that ${found.uid === 0 ? "root" : `user ${found.uid}`} started`;
     const kind = found.simulated ? "simulated" : "real";
-    throw new Error(`${home.root} holds a cluster of ${kind} nodes. ${howToRemove(home, found)}`);
+    throw new Error(`${home.root} holds a cluster of ${kind} nodes${starter}. ${howToRemove(home, found)}`);
   }
   if (!(await isUnused(home)))
     throw new Error(`${home.cluster} holds files that are not Amarre's; move them, or choose another AMARRE_HOME`);
-  const state = { simulated, egress: false, cgroups: [] };
+  const state = { simulated, egress: false, uid, cgroups: [] };
   await makeUserFolder(home.cluster);
   await writeState(home, state);
   return state;
 }
 
-function howToRemove(home: Home, { simulated }: ClusterState): string {
-  const command = asTyped(home, "down", { sudo: needsSudo(simulated) });
+function howToRemove(home: Home, { uid }: ClusterState): string {
+  const command = asTyped(home, "down", { sudo: needsSudo(uid) });
   return `Choose another AMARRE_HOME, or remove it and its data with: ${command}`;
 }
 
@@ -89,7 +94,8 @@ async function fetchTools(home: Home, simulated: boolean, options: FetchOptions)
   await findPrograms(["setpriv", "etcd", "kube-apiserver"], options);
   const kubectl = join(home.bin, "kubectl");
   // The cache may be root's, which the user who ran sudo cannot read.
-  if (!existsSync(kubectl)) await linkOrCopy((await findProgram("kubectl", options)).path, kubectl);
+  await mkdir(home.bin, { recursive: true });
+  if (!existsSync(kubectl)) await copyWhole((await findProgram("kubectl", options)).path, kubectl);
   if (simulated) return;
   await findPrograms(["coredns", "ip", "unshare", "nsenter"], options);
   await systemFiles(options);

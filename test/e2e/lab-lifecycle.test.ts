@@ -129,9 +129,12 @@ test("with --egress a node pulls an image from a registry outside the cluster", 
   await writeFile(trusted, authority.cert);
   const HTTPS_PROXY = `http://127.0.0.1:${await listen(proxy, "127.0.0.1", 0)}`;
 
+  await own.amarre(["up"]);
+  await own.kubectl(["create", "configmap", "kept"]);
   await own.amarre(["up", "--egress"], { env: { HTTPS_PROXY, NO_PROXY: "", no_proxy: "", SSL_CERT_FILE: trusted } });
   await runPod(own, busyboxPod("pulled", { image: "registry.test/app:1" }, onSystemNode));
   expect(await own.kubectl(["exec", "pulled", "--", "cat", "/from"])).toBe("outside\n");
+  expect(await own.kubectl(["get", "configmap", "kept", "-o", "name"])).toBe("configmap/kept\n");
   expect([...asked]).toEqual(["registry.test:443"]);
   await downLeavesNothing(own);
 });

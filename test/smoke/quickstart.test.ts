@@ -29,8 +29,10 @@ test("npm start runs PostgreSQL on nodes launched for it, twice does no harm, an
   expect(output).toContain("amarre down");
 
   await sql("quickstart-1", "CREATE TABLE kept AS SELECT 42 AS answer");
+  await lab.kubectl(["patch", "nodepool", "default", "--type=merge", "-p", '{"spec":{"limits":{"cpu":"31"}}}']);
   const pods = await podUids();
   await start();
+  expect(await lab.kubectl(["get", "nodepool", "default", "-o", "jsonpath={.spec.limits.cpu}"])).toBe("31");
   expect(await podUids()).toBe(pods);
   expect(await sql("quickstart-2", "SELECT answer FROM kept")).toBe("42\n");
   expect(await hostSettings()).toMatchObject(before);

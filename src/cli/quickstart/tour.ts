@@ -1,5 +1,7 @@
 /** Applies the quickstart's manifests, follows what comes of them, and shows the result. */
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { parseAllDocuments } from "yaml";
 import { run } from "../../control-plane/run.ts";
 import { packagePath } from "../../image/package-root.ts";
 import { Cluster } from "../../kinds/cluster.ts";
@@ -9,8 +11,12 @@ import { nodeLabels } from "../../kinds/node-labels.ts";
 import { Client } from "../../kube/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { Pod } from "../../kube/generated/core.ts";
+import type { KubeObject } from "../../kube/kind.ts";
 import { asTyped, type Home, needsSudo } from "../../lab/home.ts";
+import { whyNoRealNodes } from "../../lab/node/obstacle.ts";
+import { readState } from "../../lab/state.ts";
 import { waitFor } from "../../lab/wait.ts";
+import { install } from "../../sdk/index.ts";
 import { columns, priceCells } from "../plan/text.ts";
 
 export const example = (): string => packagePath("examples", "quickstart.yaml");
@@ -31,11 +37,11 @@ export async function tour(home: Home, simulated: boolean): Promise<void> {
   // Named outright, so that the user's own context can never be the one that is changed.
   const target = ["--kubeconfig", home.kubeconfig, "--cache-dir", home.kubectlCache, "--namespace", database.namespace];
   const kubectl = (...args: string[]) => run(join(home.bin, "kubectl"), [...target, ...args]);
+  const client = await Client.connect({ kubeconfig: home.kubeconfig });
   console.error("Applying examples/quickstart.yaml");
-  console.error((await kubectl("apply", "-f", example())).trimEnd().replace(/^/gm, "  "));
+  await createMissing(client);
 
   const ask = (pod: string) => kubectl("exec", pod, "-c", "postgres", "--", "psql", "-d", "app", "-c", query);
-  const client = await Client.connect({ kubeconfig: home.kubeconfig });
   const scene = await follow(client, simulated ? undefined : ask).catch((error: unknown) => {
     const look = `eval "$(${asTyped(home, "env")})"; kubectl describe cluster ${database.name}; kubectl get events`;
     throw new Error(`${messageOf(error)}\nSee why with: ${look}`, { cause: error });
@@ -43,7 +49,18 @@ export async function tour(home: Home, simulated: boolean): Promise<void> {
   console.log(`\n${nodeTable(scene).join("\n")}\n`);
   if (simulated) console.log("These nodes are simulated: no container runs, so there is no database to query.");
   else console.log(`On the primary, ${scene.primary}:\n${query};\n${scene.answer?.trimEnd()}`);
-  console.log(`\n${nextSteps(home, simulated, scene.primary).join("\n")}`);
+  console.log(`\n${(await nextSteps(home, simulated, scene.primary)).join("\n")}`);
+}
+
+/** What exists is left as it is: the user may have scaled the database, or have a NodePool of the same name. */
+async function createMissing(client: Client): Promise<void> {
+  for (const document of parseAllDocuments(await readFile(example(), "utf8"), { version: "1.1" })) {
+    const object: KubeObject = document.toJS();
+    const kind = await client.discover(object.apiVersion, object.kind);
+    const present = kind && (await client.get(kind, object.metadata));
+    if (!present) await install(client, [object]);
+    console.error(`  ${object.kind} ${object.metadata.name} ${present ? "exists, and is kept as it is" : "created"}`);
+  }
 }
 
 /** Prints each change until the database answers or, with nobody to `ask`, until its pods have nodes. */
@@ -108,7 +125,7 @@ function nodeTable({ claims, pods }: Scene): string[] {
   ];
 }
 
-function nextSteps(home: Home, simulated: boolean, primary: string): string[] {
+async function nextSteps(home: Home, simulated: boolean, primary: string): Promise<string[]> {
   const psql = simulated ? [] : [`kubectl exec -it ${primary} -c postgres -- psql -d app`];
   const commands = [
     `eval "$(${asTyped(home, "env")})"`,
@@ -116,13 +133,12 @@ function nextSteps(home: Home, simulated: boolean, primary: string): string[] {
     ...psql,
     `kubectl scale cluster ${database.name} --replicas 3`,
   ];
+  const obstacle = simulated && (await whyNoRealNodes(home.root));
   return [
     "The cluster is still running. Next:",
     ...commands.map((command) => `  ${command}`),
     "To remove it, with its data:",
-    `  ${asTyped(home, "down", { sudo: needsSudo(simulated) })}`,
-    ...(simulated
-      ? ["For real nodes and a real database, remove it and run npm start as root, or let it use sudo."]
-      : []),
+    `  ${asTyped(home, "down", { sudo: needsSudo((await readState(home))?.uid ?? 0) })}`,
+    ...(simulated ? [`For a real database, remove it and run npm start again${obstacle ? `; ${obstacle}` : ""}.`] : []),
   ];
 }

@@ -72,5 +72,5 @@ export function postgresNames(version: string): string[] {
 /** A distribution's Node.js is a shared library that reads parts of itself from /usr/share, so it cannot be moved. */
 async function findNode(options: FetchOptions): Promise<Program> {
   if (!Reflect.get(process.config.variables, "node_shared")) return { path: process.execPath };
-  return { path: join(await condaPrefix({ name: "nodejs", version: "22" }, options), "bin", "node") };
+  return { path: join(await condaPrefix({ name: "nodejs", version: "22.22.3" }, options), "bin", "node") };
 }

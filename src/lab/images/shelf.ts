@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
+import { cacheFolder } from "../../control-plane/toolchain.ts";
 import { linkOrCopy } from "../../image/files.ts";
 import type { Image } from "../../image/image.ts";
 import type { Home } from "../home.ts";
@@ -44,7 +45,7 @@ export async function shelve(home: Home, images: readonly NamedImage[]): Promise
   await mkdir(home.images, { recursive: true, mode: 0o700 });
   for (const { path } of images.flatMap(({ image }) => image.layers)) {
     const kept = join(layersFolder(home), basename(path));
-    if (!existsSync(kept)) await linkOrCopy(path, kept);
+    if (!existsSync(kept)) await linkOrCopy(path, kept, cacheFolder());
   }
   const taken = images.flatMap(({ names }) => names);
   for (const host of new Set(taken.map((name) => name.slice(0, name.indexOf("/"))))) {

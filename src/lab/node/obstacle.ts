@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { run } from "../../control-plane/run.ts";
 import { findProgram } from "../../control-plane/toolchain.ts";
 import { messageOf } from "../../kube/errors.ts";
-import { findHierarchies } from "../cgroups.ts";
+import { findHierarchies, whyUnfit } from "../cgroups.ts";
 import { isRoot } from "../home.ts";
 
 /** By the kernel's magic number. overlayfs cannot keep its upper layer on these. */
@@ -21,7 +21,8 @@ export async function whyNoRealNodes(folder: string): Promise<string | undefined
   if (process.platform !== "linux") return "real nodes need Linux";
   if (!isRoot()) return "real nodes need root";
   const hierarchies = await findHierarchies();
-  if (hierarchies.length === 0) return "real nodes need cgroups, and none is mounted";
+  const unfit = await whyUnfit(hierarchies);
+  if (unfit) return unfit;
   try {
     for (const { parent } of hierarchies) await access(parent, constants.W_OK);
     await run((await findProgram("unshare")).path, ["--net", "--mount", "--pid", "--fork", "true"]);

@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { mkdir, readdir, rm, statfs, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, statfs } from "node:fs/promises";
 import { cpus, freemem, totalmem } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
 import { writeCertificate } from "../../control-plane/credentials.ts";
 import type { ControlPlane } from "../../control-plane/servers.ts";
+import { cacheFolder } from "../../control-plane/toolchain.ts";
 import { writeFiles } from "../../image/files.ts";
 import { hostArch } from "../../image/image.ts";
 import type { Machine } from "../../providers/local/machine-api.ts";
@@ -16,6 +17,8 @@ import { type Machines, NoRoom } from "../machines.ts";
 import { addressOf, slots } from "../network.ts";
 import { readStored, writeStored } from "../stored.ts";
 import { initPath, initScript, type Service } from "./boot-script.ts";
+import { writeInto } from "./disk.ts";
+import { memoryGuard } from "./memory.ts";
 import { type PoweredNode, powerOn } from "./power.ts";
 import { plantSeed, prepareSeed } from "./seed.ts";
 import { containerdService, credentialPaths, kubeletSettings, kubernetesServices, systemSettings } from "./settings.ts";
@@ -35,8 +38,6 @@ export interface Site {
 
 /** Written once a node's disk is whole. */
 const Placement = z.object({ slot: z.number() });
-/** An idle node takes a third of it. */
-const leastFreeBytes = 512 * 2 ** 20;
 
 /** A machine's name has no underscore, so these cannot clash with one. */
 const shared = { system: "_system", seed: "_seed" } as const;
@@ -47,6 +48,7 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
   const placementOf = (name: string) => join(folderOf(name), "node.json");
   const hierarchies = await findHierarchies();
   const running = new Map<string, { node: Promise<PoweredNode>; removed: AbortController }>();
+  const admitNode = memoryGuard(freemem, () => performance.now());
   const taken = new Map<string, number>();
 
   async function boot(name: string, disk: string, slot: number, services: readonly Service[]): Promise<PoweredNode> {
@@ -63,9 +65,8 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
   }
 
   async function makeDisk(name: string): Promise<number> {
-    if (freemem() < leastFreeBytes)
-      throw new NoRoom(`this host has under ${leastFreeBytes / 2 ** 20} MiB of memory left`);
     const slot = freeSlot();
+    admitNode();
     taken.set(name, slot);
     await rm(folderOf(name), { recursive: true, force: true });
     await plantSeed(folderOf(shared.seed), diskOf(name));
@@ -105,7 +106,7 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
     if (placement) taken.set(name, placement.slot);
   }
   await rm(folderOf(shared.system), { recursive: true, force: true });
-  await writeFiles(await systemFiles(), folderOf(shared.system));
+  await writeFiles(await systemFiles(), folderOf(shared.system), cacheFolder());
   const images = (await readShelf(home)).map(({ image }) => image);
   await prepareSeed(folderOf(shared.seed), images, (disk) => boot("seed", disk, freeSlot(), []));
 
@@ -125,13 +126,6 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
       await rm(folderOf(name), { recursive: true, force: true });
     },
   };
-}
-
-async function writeInto(disk: string, files: Readonly<Record<string, string>>): Promise<void> {
-  for (const [path, text] of Object.entries(files)) {
-    await mkdir(dirname(join(disk, path)), { recursive: true });
-    await writeFile(join(disk, path), text, { mode: path === initPath ? 0o600 : 0o644 });
-  }
 }
 
 async function writeCredentials(disk: string, name: string, slot: number, plane: ControlPlane): Promise<void> {
