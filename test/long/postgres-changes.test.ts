@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
 import { expect, it } from "vitest";
@@ -49,13 +49,14 @@ underWrites(() => {
   it("hands over only when its heir holds the shutdown checkpoint, however slow that is", async () => {
     await start({ instances: 2 });
     await ledger.stop();
-    const receiver = receiverOf("base-2");
+    const [postmaster, receiver] = [postmasterOf("base-1"), receiverOf("base-2")];
     process.kill(receiver, "SIGSTOP");
     await asSuperuser("base-1", "SET synchronous_commit = off; INSERT INTO ledger SELECT generate_series(-10000, -1)");
     await bed.client.delete(Pod, base.at("base-1"));
     await eventually("the shutdown", () => /its pod is stopping.*fast shutdown request/s.test(logOf("base-1")));
     // How long the standby stalls is the fault itself.
-    await sleep(1500);
+    await sleep(1000);
+    expect(existsSync(`/proc/${postmaster}`)).toBe(true);
     process.kill(receiver, "SIGCONT");
     await eventually("a new timeline", async () => (await base.record()).timeline === 2);
     const { currentPrimary = "" } = await base.healthy();

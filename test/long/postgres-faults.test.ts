@@ -59,6 +59,9 @@ underWrites(() => {
 
   it("fails over when PostgreSQL is killed", async () => {
     await start({ instances: 2 });
+    // One backend outlives it, as a busy one would.
+    const [backend] = (await (await base.connect("base-1")).query("SELECT pg_backend_pid() AS pid")).rows;
+    process.kill(backend.pid, "SIGSTOP");
     process.kill(postmasterOf("base-1"), "SIGKILL");
     await eventually("a new timeline", async () => (await base.record()).timeline === 2);
     await recovers();

@@ -145,6 +145,9 @@ export class Instance {
     const { postmaster, answeredAt, writableEpoch } = running;
     running.dropSession();
     const unasked = !postmaster.askedToStop;
+    await postmaster
+      .killOrphans()
+      .catch((error: unknown) => log("warn", `cannot look for orphans: ${messageOf(error)}`));
     if (unasked && answeredAt === undefined) {
       this.startFailure = postmaster.cause;
       this.tuner.startFailed(running.tuning, postmaster.cause);

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { readFile } from "node:fs/promises";
+import { readdir, readFile, readlink, realpath } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf } from "../../kube/errors.ts";
 import { unlessMissing } from "./files.ts";
 import { causeIn, programEnvironment } from "./programs.ts";
 
@@ -74,6 +75,21 @@ export class Postmaster {
     this.#child.kill("SIGQUIT");
     if (!(await this.exitsWithin(10_000))) this.#child.kill("SIGKILL");
     await this.exited;
+  }
+
+  /** A busy or stopped backend outlives a postmaster that was killed, and its shared memory bars the next start. */
+  async killOrphans(): Promise<void> {
+    const folder = await realpath(this.#dataFolder);
+    for (const pid of (await readdir("/proc")).filter((name) => /^\d+$/.test(name))) {
+      try {
+        const inFolder = (await readlink(`/proc/${pid}/cwd`)) === folder;
+        if (inFolder && (await readFile(`/proc/${pid}/comm`, "utf8")) === "postgres\n")
+          process.kill(Number(pid), "SIGKILL");
+      } catch (error) {
+        // It has ended meanwhile, or is another user's.
+        if (!["ENOENT", "ESRCH", "EACCES"].includes(String(codeOf(error)))) throw error;
+      }
+    }
   }
 
   async exitsWithin(ms: number): Promise<boolean> {
