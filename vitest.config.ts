@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 const minutes = (count: number): number => count * 60_000;
@@ -12,10 +13,19 @@ const onClusters = (name: string, groupOrder: number) => ({
   sequence: { groupOrder },
 });
 
+const unit = {
+  name: "unit",
+  include: ["src/**/*.test.ts"],
+  // Many files spend their time waiting for a real server, so even two cores are best used by three.
+  maxWorkers: Math.max(3, availableParallelism() - 1),
+  testTimeout: minutes(2),
+  hookTimeout: minutes(5),
+};
+
 export default defineConfig({
   test: {
     projects: [
-      { test: { name: "unit", include: ["src/**/*.test.ts"], testTimeout: minutes(2), hookTimeout: minutes(5) } },
+      { test: unit },
       { test: onClusters("smoke", 1) },
       { test: { ...onClusters("e2e", 2), globalSetup: "test/e2e/global-setup.ts" } },
       { test: onClusters("long", 3) },
