@@ -12,8 +12,9 @@ interface Candidate {
   readonly efficiency: number;
 }
 
-const mostSweeps = 12;
-const smallGroups = [2, 3, 4, 6, 9];
+const mostSweeps = 24;
+const smallGroups = [9, 5, 3, 2, 1];
+const isLarge = (size: number) => smallGroups.every((small) => size > small);
 /** How far above its bound a large packing tends to land. One that would pay only by doing better is not tried. */
 const usualExcess = 1.02;
 const mostMissesAlone = 16;
@@ -42,11 +43,18 @@ export class Search {
   }
 
   run(): void {
-    for (let sweeps = 0, before = -1; sweeps < mostSweeps && this.stages.length > before; sweeps++) {
-      before = this.stages.length;
-      this.#removeSingly();
-      this.#replaceTogether();
+    this.#removeSingly();
+    // Large groups take long to pack, so after the first time they wait until nothing smaller helps.
+    for (let sweeps = 0, isStill = false; sweeps < mostSweeps; sweeps++) {
+      const before = this.stages.length;
+      const triesLarge: boolean = !this.#fresh && (sweeps === 0 || isStill);
+      if (triesLarge) this.#replaceTogether((wasteful) => [wasteful, Math.ceil(wasteful / 3)].filter(isLarge));
+      if (isStill && this.stages.length === before) return;
+      this.#replaceTogether(() => smallGroups);
       this.#replaceSingly();
+      this.#removeSingly();
+      isStill = this.stages.length === before;
+      if (isStill && triesLarge) return;
     }
   }
 
@@ -88,7 +96,7 @@ export class Search {
   }
 
   /** Packs the least efficient few, or many, afresh, and keeps the group that gains most after the charge for it. */
-  #replaceTogether(): void {
+  #replaceTogether(sizesOf: (wasteful: number) => readonly number[]): void {
     const { ledger } = this.#world;
     const candidates = this.#candidates();
     const hosts = this.#permits.affordable(
@@ -96,17 +104,14 @@ export class Search {
       this.#gone,
     );
     const wasteful = candidates.filter(({ efficiency }) => efficiency < 1 - leastSaving).length;
-    const large = this.#fresh ? [] : [wasteful / 4, wasteful / 2, wasteful].map(Math.ceil);
-    const sizes = distinct([1, ...smallGroups, ...large].map((size) => Math.min(size, hosts.length))).sort(
-      (a, b) => b - a,
-    );
+    const sizes = distinct(sizesOf(wasteful).map((size) => Math.min(size, hosts.length)));
     const old = new Set(ledger.hosts);
     let best: { group: Host[]; gain: number; placements: Placement[] } | undefined;
     for (const size of sizes.filter((it) => it > 0)) {
       const [group, mark] = [hosts.slice(0, size), ledger.mark()];
       const pods = group.flatMap((host) => host.pods);
       const worthOf = (podClass: PodClass) =>
-        this.#worthOf(podClass) * (size <= Math.max(...smallGroups) ? 1 : usualExcess);
+        this.#worthOf(podClass) * (isLarge(size) ? usualExcess : 1);
       const gain = attempt(this.#world, { hosts: group, mayLaunch: true, toBeat: best?.gain ?? 0, worthOf });
       if (gain === undefined) continue;
       best = { group, gain, placements: placementsOf(pods, old) };

@@ -53,7 +53,7 @@ export function attempt(world: World, { hosts, mayLaunch, toBeat, worthOf }: Tri
   const depart = drain(ledger, hosts);
   const hourlyCost = Math.min(before - charge - toBeat, mayLaunch ? Infinity : ledger.hourlyCost);
   const left = settle(world, pods, {
-    steps: Math.min(stepsFor(pods.length) / 2, 1500 * pods.length + 20_000),
+    steps: Math.min(stepsFor(pods.length), 1200 * pods.length + 20_000),
     ceiling: { hourlyCost, worthOf },
   });
   depart();
