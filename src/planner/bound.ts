@@ -58,7 +58,7 @@ export function valuationOf(world: World, pods: readonly Pod[], standing: readon
         ...offers.map(({ market }) => reach?.[market]),
         ...fleets.map((fleet) => filter.accepts(at(fleet, 0).host.face)),
       ];
-      return [filter, open.flatMap((isOpen, index) => (isOpen ? [index] : []))];
+      return [filter, [...open.keys()].filter((index) => open[index])];
     }),
   );
 

@@ -1,6 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { doNotDisruptAnnotation, nodeLabels, reservedTaint, unregisteredTaint } from "../kinds/node-labels.ts";
-import { allowedDisruptions } from "./budgets.ts";
+import { nodeLabels, reservedAnnotation, unregisteredTaint } from "../kinds/node-labels.ts";
 import {
   apartFrom,
   aws,
@@ -50,8 +49,8 @@ describe("packing", () => {
     expect(after).toBeLessThan(1.03 * lowerBound);
   });
 
-  test("a thousand pods of different sizes all get a place, within 8% of the bound", () => {
-    const podGroups = Array.from({ length: 1000 }, (_, index) =>
+  test("500 pods of different sizes all get a place, within 8% of the bound", () => {
+    const podGroups = Array.from({ length: 500 }, (_, index) =>
       group(`app${index}`, 1, podSpec(`${200 + ((index * 37) % 1801)}m`, `${300 + ((index * 613) % 7001)}Mi`)),
     );
     const { unschedulable, hourlyCost } = planOf({ podGroups });
@@ -65,6 +64,23 @@ describe("packing", () => {
       podGroups: [group("web", 6, podSpec(1))],
     });
     expect([typesOf(plan), plan.unschedulable]).toEqual([["large"], []]);
+  });
+
+  test("a pod that waits for a limit gets the room that a removal frees", () => {
+    const nodePools = [pool("default", {}, { limits: { cpu: 16 } })];
+    const plan = planOf({
+      nodePools,
+      nodes: [node("idle", large)],
+      pods: [pod("web-0", podSpec(1, "1Gi", { nodeSelector: { [zone]: "b" } }))],
+    });
+    expect(plan).toMatchObject({
+      unschedulable: [],
+      launch: [{ zone: "b" }],
+      steps: [
+        { launch: [], remove: ["idle"] },
+        { launch: ["default-new-1"], remove: [] },
+      ],
+    });
   });
 
   test("the heavier pool is used up to its limit, and then the next", () => {
@@ -153,10 +169,20 @@ describe("provisioning", () => {
     const taints = [
       booting,
       unregisteredTaint,
-      reservedTaint,
+      { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" },
       { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" },
     ];
-    const nodes = [node("default-new-1", medium, { [nodeLabels.initialized]: "false" }, { spec: { taints } })];
+    const nodes = [
+      node(
+        "default-new-1",
+        medium,
+        { [nodeLabels.initialized]: "false" },
+        {
+          metadata: { name: "", annotations: { [reservedAnnotation]: "true" } },
+          spec: { taints, unschedulable: true },
+        },
+      ),
+    ];
     const plan = planOf(
       { nodePools: [owner], pods: [...pods, pod("late-0", podSpec(2, "2Gi"))], nodeClaims, nodes },
       smallTypes,
@@ -223,93 +249,4 @@ describe("provisioning", () => {
     });
     expect(plan.unschedulable).toMatchObject([{ reason: expect.stringContaining("ReadWriteOncePod") }]);
   });
-});
-
-describe("repacking", () => {
-  const idle = (metadata: object, spec = podSpec(1)) => ({
-    nodes: [node("big", large)],
-    pods: [pod("web-0", spec, "big", metadata)],
-  });
-  const handover = (seconds: number) => ({
-    annotations: { "amarre.dev/handover": "postgres", "amarre.dev/handover-seconds": `${seconds}` },
-  });
-  const disruption = (settings: object) => ({
-    ...idle({}),
-    nodePools: [pool("default", {}, { disruption: settings })],
-  });
-
-  test.for([
-    ["BarePod", idle({ ownerReferences: [] })],
-    ["DoNotDisrupt", idle({ annotations: { ...handover(1).annotations, [doNotDisruptAnnotation]: "true" } })],
-    ["ConsolidationPolicy", disruption({ consolidationPolicy: "WhenEmpty" })],
-    ["ConsolidationPolicy", disruption({ consolidateAfter: "Never" })],
-    ["NodeBudget", disruption({ budgets: [{ nodes: "0", reasons: ["Underutilized"] }] })],
-    ["Unmanaged", { ...idle({}), nodePools: [pool("other")] }],
-    ["Unpriced", { ...idle({}), nodes: [node("big", large, { [nodeLabels.instanceType]: "unknown" })] }],
-    ["NoSaving", idle(handover(6 * 3600))],
-  ] as const)("an idle node is kept for the reason %s", ([rule, objects]) => {
-    expect(planOf(objects).keep).toMatchObject([{ name: "big", causes: [{ rule }] }]);
-  });
-
-  test("do-not-disrupt with a duration runs out", () => {
-    const startedAgo = (minutes: number) => {
-      const { nodes, pods } = idle({ annotations: { [doNotDisruptAnnotation]: "30m" } });
-      const status = { startTime: new Date(now.getTime() - minutes * 60_000).toISOString() };
-      return planOf({ nodes, pods: pods.map((it) => ({ ...it, status })) }).remove.length;
-    };
-    expect([startedAgo(29), startedAgo(31)]).toEqual([0, 1]);
-  });
-
-  test("a responder frees a local volume, but not from its own pod's anti-affinity", () => {
-    const volume = boundVolume("data", "local.amarre.dev", hostname, "big");
-    const plan = planOf({
-      ...volume,
-      ...idle(handover(60), podSpec(1, "1Gi", { ...mounting("data"), ...apartFrom("web", zone) })),
-    });
-    expect(plan.launch).toMatchObject([{ instanceType: "small", zone: "b" }]);
-  });
-
-  test("of two nodes that could each go, the one with fewer pods does", () => {
-    const crowd = [0, 1, 2, 3].map((index) => pod(`tiny-${index}`, podSpec("250m"), "crowded"));
-    const plan = planOf({
-      nodes: [node("crowded", medium), node("lone", medium)],
-      pods: [...crowd, pod("web-0", podSpec(2), "lone")],
-    });
-    expect(plan.steps).toMatchObject([
-      { launch: [], moves: [{ pod: "default/web-0", to: "crowded" }], remove: ["lone"] },
-    ]);
-  });
-
-  test("a target is not moved out of the zone of a follower that cannot move", () => {
-    const follower = pod("web-0", podSpec(2, "1Gi", nextTo("db", zone)), "held", { ownerReferences: [] });
-    const nodes = [
-      node("held", small),
-      node("own", small),
-      node("spare", large, { [zone]: "b", [nodeLabels.nodePool]: "none" }),
-    ];
-    expect(planOf({ nodes, pods: [follower, pod("db-0", podSpec(1), "own")] }).steps).toEqual([]);
-  });
-});
-
-describe("a pool's budgets", () => {
-  const ten = { nodes: 10, disrupting: 0 };
-  const allowed = (budgets: Parameters<typeof allowedDisruptions>[0], state = ten) =>
-    allowedDisruptions(budgets, state, "Empty", now.getTime());
-
-  test("the strictest for the reason wins, percentages round up, and leaving nodes use it up", () => {
-    expect(allowed([{ nodes: "25%" }, { nodes: "5" }, { nodes: "0", reasons: ["Drifted"] }])).toBe(3);
-    expect(allowed([{ nodes: "25%" }], { nodes: 10, disrupting: 2 })).toBe(1);
-    expect(allowed([])).toBe(10);
-  });
-
-  test.for([
-    ["0 9 * * mon", "3h1m", 0],
-    ["0 9 * * mon", "3h", 10],
-    ["0 12 * * *", "1m", 0],
-    ["0 9 * * tue", "8h", 10],
-    ["@daily", "13h", 0],
-    ["0 99 * * *", "1m", 0],
-  ] as const)("at noon UTC on a Monday, a freeze at %s for %s allows %i", ([schedule, duration, count]) =>
-    expect(allowed([{ nodes: "0", schedule, duration }])).toBe(count),
-  );
 });

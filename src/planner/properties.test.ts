@@ -129,6 +129,13 @@ test("a repack costs between its bound and what ran before, and changes nothing 
   });
 });
 
+test("a repack leaves out no pod that its end state has a place for", () => {
+  forEverySeed((cluster) => {
+    const result = planOf(cluster, randomTypes);
+    return arrivalsOf(provisioned(applied(cluster, result)))[0]?.pod;
+  });
+});
+
 test("the plan does not depend on the order of the input, and survives a structured clone", () => {
   forEverySeed((cluster) => {
     const reversed = Object.fromEntries(Object.entries(cluster).map(([kind, objects]) => [kind, objects.toReversed()]));

@@ -2,11 +2,21 @@ import { at, sumOf } from "../collections.ts";
 import { addTo, fits } from "../vector.ts";
 import { cheapestBin, dive } from "./dive.ts";
 import { Knapsack } from "./knapsack.ts";
+import { independentParts } from "./parts.ts";
 import { Effort, type Load, type Portion, type Problem } from "./problem.ts";
 import { diveByTwins } from "./twins.ts";
 
 /** Cheap loads for the items, in about `steps` steps. Items stay out only when no bin or no limit has room for them. */
 export function pack(problem: Problem, steps: number): Load[] {
+  // Most limits are far off, and a problem without them falls apart into small ones.
+  const loads = independentParts(problem).flatMap(({ part, share, restore }) =>
+    packPart(part, steps * share).map(restore),
+  );
+  const usage = loads.reduce((sum, { bin }) => addTo(sum, bin.usage), new Float64Array(problem.limits.length));
+  return fits(usage, problem.limits) ? loads : packPart(problem, steps);
+}
+
+function packPart(problem: Problem, steps: number): Load[] {
   const effort = new Effort();
   const packing = diveByTwins(problem, steps * 0.95, effort);
   const wasteOf = ({ bin, portions }: Load) =>

@@ -82,7 +82,7 @@ export class PatternSearch {
    * near the prices that the rows would have if they could be divided, and let go by stages.
    */
   warmUp(steps: number): void {
-    const sourcesOf = ({ reach }: Row) => this.#bins.flatMap(({ market }, index) => (reach[market] ? [index] : []));
+    const sourcesOf = ({ reach }: Row) => [...this.#bins.keys()].filter((index) => reach[at(this.#bins, index).market]);
     // The group that needs the most bins counts as one more resource, since it can be the scarcest.
     const seatsOf = ({ groups, capping }: Row, group: number) =>
       groups.includes(group) && capping.includes(group) ? 1 / (this.#caps[group] ?? 1) : 0;

@@ -29,10 +29,7 @@ export function rowsOf({ items, caps }: Problem, stock: Int32Array, most: number
     const count = stock[index] ?? 0;
     return count > 0 ? [{ index, item, count, reach: remembered(reaches, item.reach, () => reaches.size) }] : [];
   });
-  const sizeKeys = (step: number) =>
-    entries.map(
-      ({ item, reach }) => `${reach} ${step > 0 ? item.size.map((it) => Math.round(Math.log(it) / step)) : item.size}`,
-    );
+  const sizeKeys = (step: number) => entries.map(({ item, reach }) => fingerprint(reach, item.size, step));
   let keys = sizeKeys(0);
   for (let step = 0.05; step < 20 && new Set(keys).size > most; step *= 1.5) keys = sizeKeys(step);
 
@@ -50,7 +47,8 @@ export function rowsOf({ items, caps }: Problem, stock: Int32Array, most: number
     const heed = (groups: readonly number[]) => groups.filter((group) => heeded.has(group));
     const alike = groupedBy(entries.keys(), (position) => {
       const { groups, capping } = at(entries, position).item;
-      return `${keys[position]} ${heed(groups)} ${heed(capping)}`;
+      const heededGroups = groups.length + capping.length > 0 ? `${heed(groups)} ${heed(capping)}` : " ";
+      return heededGroups === " " ? keys[position] : `${keys[position]} ${heededGroups}`;
     });
     if (alike.size > Math.min(most, plain + mostGroupRows) && kept > 0) continue;
     return [...alike.values()].map((positions) =>
@@ -60,6 +58,13 @@ export function rowsOf({ items, caps }: Problem, stock: Int32Array, most: number
       ),
     );
   }
+}
+
+/** Equal for sizes within a factor of about e to the `step`. Were two others to collide, their row would just be blurred. */
+function fingerprint(reach: number, size: Vector, step: number): number {
+  let sum = reach;
+  for (const amount of size) sum = sum * Math.PI + (step > 0 ? Math.round(Math.log1p(amount) / step) : amount);
+  return sum;
 }
 
 function rowOf(entries: Entry[], heed: (groups: readonly number[]) => number[]): Row {

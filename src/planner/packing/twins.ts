@@ -4,6 +4,7 @@ import type { Effort, Load, Problem } from "./problem.ts";
 
 /** A load below this share of its price goes back, to be packed with what the other markets leave. */
 const leastEfficiency = 0.985;
+const leastItems = 70;
 
 /**
  * Zones mostly sell the same bins at the same prices. Then the items that may go to any of them can be dealt out evenly
@@ -54,7 +55,7 @@ export function diveByTwins(problem: Problem, steps: number, effort: Effort): Pa
 
 /** The largest set of markets with equal bins, when the problem is large enough to gain by splitting. */
 function twinsOf({ items, bins }: Problem): number[] {
-  if (new Set(items.map(({ size, reach }) => `${size} ${reach}`)).size < 70) return [];
+  if (items.length < leastItems) return [];
   const markets = [...groupedBy(bins, ({ market }) => market)];
   const alike = groupedBy(markets, ([, own]) => own.map(({ price, room }) => `${price} ${room}`).join(" "));
   const [largest = []] = [...alike.values()].sort((a, b) => b.length - a.length);

@@ -25,8 +25,8 @@ export function repack(world: World, permits: Permits, worthOf: (podClass: PodCl
     start.stage.placed.map(({ pod }) => pod),
     existing,
   );
-  const sealed = classes.topology.spreadScopes.filter(({ sealed }) => sealed);
   const startOver = () => {
+    const sealed = classes.topology.spreadScopes.filter((scope) => scope.sealed);
     ledger.rollBack(start.mark);
     for (const scope of sealed) scope.seal(true);
     return new Replay(ledger);
@@ -45,14 +45,22 @@ export function repack(world: World, permits: Permits, worthOf: (podClass: PodCl
 
   const direct = startOver();
   direct.repeat(moved.filter(({ pod }) => start.trusted.has(pod)));
-  let left = direct.retry(byOrigin.get(undefined) ?? []);
-  const stages = left.length === 0 ? [direct.endStage()] : [];
+  const stages: Stage[] = [];
+  let waiting = byOrigin.get(undefined) ?? [];
+  const placeWaiting = () => {
+    waiting = direct.retry(waiting);
+    stages.push(direct.endStage());
+  };
+  placeWaiting();
+  let left: Placement[] = [];
   for (const host of removed) {
     direct.remove([host]);
     left = direct.retry([...left, ...(byOrigin.get(host) ?? [])]);
-    if (left.length === 0) stages.push(direct.endStage());
+    if (left.length > 0) continue;
+    stages.push(direct.endStage());
+    if (waiting.length > 0) placeWaiting();
   }
-  if (left.length === 0) return stages;
+  if (left.length + waiting.length === 0) return stages;
 
   // No direct order was found, so the stages are the search's own, with stops on the way.
   const cautious = startOver();

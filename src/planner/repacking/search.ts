@@ -1,6 +1,7 @@
 import { compareText, distinct, sumOf } from "../collections.ts";
 import type { Host } from "../constraints/ledger.ts";
 import type { PodClass } from "../constraints/pod-classes.ts";
+import { settle } from "../placing/settle.ts";
 import type { World } from "../world.ts";
 import { type Placement, placementsOf, Replay, type Stage } from "./outcome.ts";
 import type { Permits } from "./permits.ts";
@@ -17,6 +18,7 @@ const smallGroups = [9, 5, 3, 2, 1];
 const isLarge = (size: number) => smallGroups.every((small) => size > small);
 /** How far above its bound a large packing tends to land. One that would pay only by doing better is not tried. */
 const usualExcess = 1.02;
+const efforts = { small: 300, large: 1200 };
 const mostMissesAlone = 16;
 /** Each failed removal looks at every host. This bounds the looks of one sweep. */
 const mostLooks = 2e6;
@@ -53,6 +55,7 @@ export class Search {
       this.#replaceTogether(() => smallGroups);
       this.#replaceSingly();
       this.#removeSingly();
+      this.#placeWaiting();
       isStill = this.stages.length === before;
       if (isStill && triesLarge) return;
     }
@@ -90,7 +93,7 @@ export class Search {
     const candidates = this.#candidates().filter(({ efficiency }) => !this.#fresh || efficiency < 1 - leastSaving);
     let looks = 0;
     for (const { host } of candidates.sort((a, b) => burden(a) - burden(b))) {
-      if (!this.#try(host, false)) looks += this.#world.ledger.hosts.length;
+      if (!this.#try(host, 0)) looks += this.#world.ledger.hosts.length;
       if (looks > mostLooks) return;
     }
   }
@@ -110,9 +113,9 @@ export class Search {
     for (const size of sizes.filter((it) => it > 0)) {
       const [group, mark] = [hosts.slice(0, size), ledger.mark()];
       const pods = group.flatMap((host) => host.pods);
-      const worthOf = (podClass: PodClass) =>
-        this.#worthOf(podClass) * (isLarge(size) ? usualExcess : 1);
-      const gain = attempt(this.#world, { hosts: group, mayLaunch: true, toBeat: best?.gain ?? 0, worthOf });
+      const worthOf = (podClass: PodClass) => this.#worthOf(podClass) * (isLarge(size) ? usualExcess : 1);
+      const stepsPerPod = isLarge(size) ? efforts.large : efforts.small;
+      const gain = attempt(this.#world, { hosts: group, stepsPerPod, toBeat: best?.gain ?? 0, worthOf });
       if (gain === undefined) continue;
       best = { group, gain, placements: placementsOf(pods, old) };
       ledger.rollBack(mark);
@@ -129,26 +132,34 @@ export class Search {
     const wasteful = this.#candidates().filter(({ efficiency }) => efficiency < 1 - leastSaving);
     let misses = 0;
     for (const { host } of wasteful.slice(0, 8 * mostMissesAlone)) {
-      if (misses < mostMissesAlone && !this.#try(host, true)) misses++;
+      if (misses < mostMissesAlone && !this.#try(host, efforts.small)) misses++;
     }
   }
 
-  #try(host: Host, mayLaunch: boolean): boolean {
+  /** A removal can free a limit or a domain that a pod was waiting for. */
+  #placeWaiting(): void {
+    const { ledger, pods } = this.#world;
+    const waiting = pods.filter(({ host, set }) => !host && !set.blocked);
+    if (waiting.length === 0 || this.#gone.length === 0) return;
+    const listed = ledger.hosts.length;
+    ledger.firmUp();
+    const left = settle(this.#world, waiting, { steps: efforts.small * waiting.length, maySeal: true });
+    if (left.length < waiting.length) this.#record([], listed, waiting);
+  }
+
+  #try(host: Host, stepsPerPod: number): boolean {
     const { ledger } = this.#world;
     const [hosts, listed] = [[host], ledger.hosts.length];
     if (!this.#mayGo(host) || this.#permits.affordable(hosts, this.#gone).length === 0) return false;
-    if (attempt(this.#world, { hosts, mayLaunch, toBeat: 0, worthOf: this.#worthOf }) === undefined) return false;
+    if (attempt(this.#world, { hosts, stepsPerPod, toBeat: 0, worthOf: this.#worthOf }) === undefined) return false;
     this.#record(hosts, listed);
     return true;
   }
 
   /** `listed` is how many hosts the ledger had before. */
-  #record(removed: readonly Host[], listed: number): void {
+  #record(removed: readonly Host[], listed: number, pods = removed.flatMap((host) => host.pods)): void {
     const launched = this.#world.ledger.hosts.slice(listed).filter(({ open }) => open);
-    const placed = placementsOf(
-      removed.flatMap(({ pods }) => pods),
-      new Set(),
-    );
+    const placed = placementsOf(pods, new Set());
     this.stages.push({ launched, placed, removed });
     this.#gone.push(...removed);
   }

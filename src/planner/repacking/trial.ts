@@ -12,7 +12,8 @@ const paybackSeconds = 6 * 3600;
 
 export interface Trial {
   readonly hosts: readonly Host[];
-  readonly mayLaunch: boolean;
+  /** How hard to pack. At zero nothing may be launched. */
+  readonly stepsPerPod: number;
   /** What it must save beyond the charge for disrupting the hosts. */
   readonly toBeat: number;
   readonly worthOf: (podClass: PodClass) => number;
@@ -43,7 +44,7 @@ function handoverSeconds({ set }: Pod): number {
  * Takes the hosts away and finds their pods other places. When that pays, it stays in the ledger and the gain beyond
  * the charge is returned. Otherwise the ledger is as it was.
  */
-export function attempt(world: World, { hosts, mayLaunch, toBeat, worthOf }: Trial): number | undefined {
+export function attempt(world: World, { hosts, stepsPerPod, toBeat, worthOf }: Trial): number | undefined {
   const { ledger } = world;
   const [mark, before] = [ledger.mark(), ledger.hourlyCost];
   const pods = hosts.flatMap((host) => host.pods);
@@ -51,9 +52,9 @@ export function attempt(world: World, { hosts, mayLaunch, toBeat, worthOf }: Tri
   const stillHolds = rulesLeftBehind(world, hosts);
   ledger.firmUp();
   const depart = drain(ledger, hosts);
-  const hourlyCost = Math.min(before - charge - toBeat, mayLaunch ? Infinity : ledger.hourlyCost);
+  const hourlyCost = Math.min(before - charge - toBeat, stepsPerPod > 0 ? Infinity : ledger.hourlyCost);
   const left = settle(world, pods, {
-    steps: Math.min(stepsFor(pods.length), 1200 * pods.length + 20_000),
+    steps: Math.min(stepsFor(pods.length), stepsPerPod * pods.length + 20_000),
     ceiling: { hourlyCost, worthOf },
   });
   depart();

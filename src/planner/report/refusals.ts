@@ -1,5 +1,5 @@
 import { fromMilli } from "../../kube/quantity.ts";
-import { at, distinct, groupedBy, leastBy } from "../collections.ts";
+import { at, distinct, groupedBy, leastBy, sumOf } from "../collections.ts";
 import type { Face } from "../constraints/faces.ts";
 import { brokenRule, clashingPort, type Host, type Pod } from "../constraints/ledger.ts";
 import type { PodClass } from "../constraints/pod-classes.ts";
@@ -46,16 +46,25 @@ export function poolCauses(world: World, pod: Pod, withPodRules: boolean): Cause
 }
 
 /** Why the nodes that exist or are planned refuse the pod, with nodes that refuse alike told together. */
-export function nodeCauses(world: World, pod: Pod, nameOf: (host: Host) => string): Cause[] {
+export function nodeCauses(world: World, pod: Pod, hosts: readonly Host[], nameOf: (host: Host) => string): Cause[] {
   const podClass = world.classes.required(pod.wish.shapeIndex);
-  const refused = world.ledger.hosts.flatMap((host) => {
-    const refusal = host.open && hostRefusal(world, pod, podClass, host);
-    return refusal ? [{ name: nameOf(host), refusal }] : [];
+  // Words are slow to make, so only one host of each kind of refusal is asked for them.
+  const kindOf = (host: Host) => {
+    if (!host.receives) return host.node?.state;
+    if (!podClass.filter.accepts(host.face)) return host.face;
+    return (
+      clashingPort(podClass, host.residents, host.pods) ??
+      (shortage(podClass.size, host.free) + 1 || brokenRule(podClass, host))
+    );
+  };
+  const refused = [...groupedBy(hosts, kindOf).values()].flatMap((alike) => {
+    const refusal = hostRefusal(world, pod, podClass, at(alike, 0));
+    return refusal ? [{ name: nameOf(at(alike, 0)), count: alike.length, refusal }] : [];
   });
-  const inOrder = refused.sort((a, b) => (a.name < b.name ? -1 : 1));
-  return [...groupedBy(inOrder, ({ refusal }) => refusal.words).values()].map((alike) => {
+  return [...groupedBy(refused, ({ refusal }) => refusal.words).values()].map((alike) => {
     const { name, refusal } = at(alike, 0);
-    const nodes = alike.length > 1 ? `Node/${name} and ${alike.length - 1} more` : `Node/${name}`;
+    const others = sumOf(alike, ({ count }) => count) - 1;
+    const nodes = others > 0 ? `Node/${name} and ${others} more` : `Node/${name}`;
     return { rule: refusal.rule, object: refusal.object ?? `Node/${name}`, message: `${nodes}: ${refusal.words}` };
   });
 }

@@ -137,6 +137,10 @@ function relaxationOf({ name, wish, podClass, host }: Pod): Plan["relaxed"] {
 }
 
 function unschedulableOf(world: World, nameOf: (host: Host) => string): Unschedulable[] {
+  const hosts = sortedBy(
+    world.ledger.hosts.filter(({ open }) => open),
+    nameOf,
+  );
   const told = new Map<string, Omit<Unschedulable, "pod">>();
   const noPool: Cause = {
     rule: "NoOffering",
@@ -153,7 +157,7 @@ function unschedulableOf(world: World, nameOf: (host: Host) => string): Unschedu
     const pools = () => (world.pools.length > 0 ? poolCauses(world, pod, true) : [noPool]);
     return {
       pod: pod.name,
-      ...remembered(told, `${shape} ${claims}`, () => tell([...pools(), ...nodeCauses(world, pod, nameOf)])),
+      ...remembered(told, `${shape} ${claims}`, () => tell([...pools(), ...nodeCauses(world, pod, hosts, nameOf)])),
     };
   });
 }
