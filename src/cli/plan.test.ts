@@ -70,6 +70,12 @@ describe("the table", () => {
     ).toHaveLength(2);
   });
 
+  it("names the rule that keeps a node, rather than that nothing is saved", () => {
+    const nodeSelector = { team: "data" };
+    const pod = runningPod("etl-1-x", "own", ownedBy("ReplicaSet", "etl-1"), podSpec("1", "1Gi", { nodeSelector }));
+    expect(table([pool, node("own", { ...managed, ...nodeSelector }), pod])).toMatch(/own .* NodeAffinity: default/);
+  });
+
   it("groups many nodes, unless it is wide", () => {
     const grouped = table([small, web(800)]);
     expect(grouped).toMatch(/800 +default +m5\.large +on-demand .* 76\.8000 +56,064\.00/);

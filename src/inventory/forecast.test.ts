@@ -38,6 +38,36 @@ describe("with no NodePool", () => {
     expect(forecastOf([web(pod)]).plan.launch[0]?.instanceType).toBe("g4dn.xlarge");
   });
 
+  it("adds spot and arm64 nodes for the pods that insist on them, and for no others", () => {
+    const matchExpressions = [oneOf("karpenter.sh/capacity-type", "spot")];
+    const nodeAffinity = {
+      requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] },
+    };
+    const { plan, assumedPool } = forecastOf([
+      web(podSpec("3")),
+      workload("Deployment", "arm", {}, podSpec("1", "1Gi", { nodeSelector: { "kubernetes.io/arch": "arm64" } })),
+      workload("Deployment", "batch", {}, podSpec("1", "1Gi", { affinity: { nodeAffinity } })),
+    ]);
+    expect(Object.fromEntries(plan.launch.map(({ nodePool, pods }) => [nodePool, pods]))).toEqual({
+      general: ["default/web-0"],
+      "general-arm64": ["default/arm-0"],
+      "general-spot": ["default/batch-0"],
+    });
+    expect(assumedPool).toContain("also arm64, spot");
+  });
+
+  it("keeps an arm64 cluster on arm64", () => {
+    const { plan } = forecastOf(busy("n1", { [type]: "m7g.2xlarge", "kubernetes.io/arch": "arm64" }));
+    expect(plan.launch.map(({ labels }) => labels["kubernetes.io/arch"])).toEqual(["arm64"]);
+  });
+
+  it("warns when the nodes name a pool that was not dumped", () => {
+    expect(forecastOf(busy("n1", managed)).warnings).toEqual([
+      expect.stringContaining("NodePool/default is not in the input"),
+    ]);
+    expect(forecastOf([nodePool(), ...busy("n1", managed)]).warnings).toEqual([]);
+  });
+
   it("reprices the running nodes on their own cloud, unless told not to", () => {
     const cluster = busy("aks-1", { [type]: "standard_d8s_v5", [zone]: "eastus-1" });
     const { plan } = forecastOf(cluster);
@@ -66,6 +96,26 @@ describe("running nodes", () => {
     const { plan } = forecastOf([nodePool(), ...busy("n1", { ...managed, [type]: "z99.huge" })], { whatIf: true });
     expect(plan.keep).toHaveLength(1);
     expect(plan.keep[0]?.hourlyPrice).toBeUndefined();
+  });
+});
+
+describe("what is passed over", () => {
+  it("includes the Helm hooks that an install does not run", () => {
+    const hook = (name: string) => ({
+      ...workload("Job", name),
+      metadata: { name, annotations: { "helm.sh/hook": name } },
+    });
+    const { plan, passedOver } = forecastOf(["test", "pre-delete", "post-install"].map(hook));
+    expect(plan.launch.flatMap(({ pods }) => pods)).toEqual(["default/post-install-0"]);
+    expect([...passedOver]).toEqual([["Helm hook", 2]]);
+  });
+
+  it.each([
+    [{ ...workload("Rollout", "api"), apiVersion: "argoproj.io/v1alpha1" }, "this Rollout is not expanded"],
+    [{ apiVersion: "kustomize.config.k8s.io/v1beta1", kind: "Kustomization" }, "kubectl kustomize"],
+    [{ apiVersion: "karpenter.sh/v1alpha5", kind: "Provisioner" }, "convert it to a NodePool"],
+  ])("gets a warning when it would have changed the plan (%#)", (object, warning) => {
+    expect(forecastOf([web(), object]).warnings).toEqual([expect.stringContaining(warning)]);
   });
 });
 

@@ -16,7 +16,7 @@ import { PriorityClass } from "../kube/generated/scheduling.ts";
 import { CSINode, StorageClass } from "../kube/generated/storage.ts";
 import { plan } from "../planner/plan.ts";
 import type { Plan } from "../planner/result.ts";
-import { generalPool } from "./general-pool.ts";
+import { generalPools } from "./general-pool.ts";
 import type { Inventory } from "./inventory.ts";
 import { likelyCloud, offersFor } from "./offers.ts";
 import { warnOfSlips } from "./slips.ts";
@@ -50,13 +50,15 @@ export function forecast(inventory: Inventory, options: ForecastOptions = {}): F
   warnOfSlips(inventory);
   const workloads = expandWorkloads(inventory);
   const pools = usablePools(inventory);
-  const general =
-    pools.length > 0 ? undefined : generalPool(options.catalog ?? builtInCatalog(likelyCloud(inventory)), workloads);
   const nodes = inventory.all(Node);
+  const general =
+    pools.length > 0
+      ? undefined
+      : generalPools(options.catalog ?? builtInCatalog(likelyCloud(inventory)), workloads, nodes);
   const objects: ClusterObjects = {
     ...workloads,
     nodes,
-    nodePools: general ? [general.pool] : pools,
+    nodePools: general?.pools ?? pools,
     nodeClaims: inventory.all(NodeClaim),
     persistentVolumes: inventory.all(PersistentVolume),
     persistentVolumeClaims: inventory.all(PersistentVolumeClaim),
@@ -73,6 +75,7 @@ export function forecast(inventory: Inventory, options: ForecastOptions = {}): F
       "the input has nodes and no pods, so every node looks empty; add the pods of all namespaces",
     );
   }
+  warnOfAbsentPools(inventory, nodes);
   const { catalogs, ...prices } = offersFor(inventory, objects, options.catalog);
   const managed = new Set(objects.nodePools?.map(({ metadata }) => metadata.name));
   const whatIf = options.whatIf ?? general !== undefined;
@@ -89,6 +92,19 @@ export function forecast(inventory: Inventory, options: ForecastOptions = {}): F
     passedOver: inventory.passedOver,
     warnings: [...inventory.warnings.list(), ...result.warnings],
   };
+}
+
+/** A dump of nodes and pods is easily taken without the pools, whose rules the plan then misses. */
+function warnOfAbsentPools(inventory: Inventory, nodes: readonly Node[]): void {
+  const given = new Set(inventory.all(NodePool).map(({ metadata }) => metadata.name));
+  for (const name of new Set(nodes.flatMap(({ metadata }) => metadata.labels?.[nodeLabels.nodePool] ?? []))) {
+    if (given.has(name) || inventory.leftOut.has(`NodePool/${name}`)) continue;
+    inventory.warnings.add(
+      "missing pools",
+      () =>
+        `NodePool/${name} is not in the input, so its nodes count as outside any pool; add \`kubectl get nodepools -o yaml\``,
+    );
+  }
 }
 
 function unsizedPods({ pods = [], podGroups = [], limitRanges = [] }: ClusterObjects): number {

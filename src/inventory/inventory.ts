@@ -3,6 +3,7 @@ import { groupOf, isKind, type Kind, type KubeObject, keyOf, type ObjectOf } fro
 import type { Document } from "./files/documents.ts";
 import type { Path } from "./files/line.ts";
 import { didYouMean, nearest } from "./nearest.ts";
+import { isIdleHook, omissionOf } from "./passed-over.ts";
 import { describeIssue, fieldName, fieldsAt, isRecord, valueAt } from "./schemas/issues.ts";
 import { type PlannedKind, plannedKinds } from "./schemas/kinds.ts";
 import { Warnings } from "./warnings.ts";
@@ -116,6 +117,7 @@ export class Inventory {
       throw new Error(`${place(["kind"])}: kind: expected ASCII letters and digits; found ${JSON.stringify(kind)}`);
     }
     this.#documents++;
+    if (isIdleHook(value)) return this.#passOver("Helm hook");
     const planned = plannedByName.get(kind);
     if (planned?.kind.apiVersion === apiVersion) return planned;
     const group = groupOf(apiVersion);
@@ -136,6 +138,12 @@ export class Inventory {
       .map((other) => other.kind.kind);
     const meant = nearest(kind, siblings);
     if (meant) throw new Error(`${place(["kind"])}: kind: ${apiVersion} has no ${kind}; did you mean ${meant}?`);
+    const omission = omissionOf(value);
+    if (omission) this.warnings.add("objects that are not read", () => `${place()}: this ${kind} ${omission}`);
+    return this.#passOver(kind);
+  }
+
+  #passOver(kind: string): undefined {
     this.passedOver.set(kind, (this.passedOver.get(kind) ?? 0) + 1);
     return undefined;
   }

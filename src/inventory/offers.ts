@@ -6,7 +6,7 @@ import { EC2NodeClass } from "../kinds/ec2-node-class.ts";
 import { LocalNodeClass } from "../kinds/local-node-class.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { NodeOverlay } from "../kinds/node-overlay.ts";
-import type { NodePool } from "../kinds/node-pool.ts";
+import { NodePool } from "../kinds/node-pool.ts";
 import { Node } from "../kube/generated/core.ts";
 import type { Labels } from "../kube/selector.ts";
 import { type Inventory, nameOf } from "./inventory.ts";
@@ -50,7 +50,7 @@ export function offersFor(inventory: Inventory, objects: ClusterObjects, chosen:
     }
     const className = `${spec.nodeClassRef.kind}/${spec.nodeClassRef.name}`;
     const nodeClass = classes.find((candidate) => nameOf(candidate) === className);
-    if (!nodeClass && classes.length > 0 && pool.metadata.name !== "general") {
+    if (!nodeClass && classes.length > 0 && inventory.all(NodePool).includes(pool)) {
       inventory.warnings.add(
         "missing node classes",
         () => `${inventory.about(pool, [...classField, "name"])}: the input has no ${className}, so its defaults apply`,

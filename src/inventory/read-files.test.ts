@@ -235,6 +235,7 @@ describe("likely slips", () => {
       "app.yaml:19: Deployment/default/web: spec.template.spec.containers[1].resources.requests.memory: 512m is 0.512 bytes; did you mean 512Mi?",
     ],
     ["memory: 1Gi", "memory: 512", "512 is only 512 bytes; did you mean 512Mi?"],
+    ["cpu: 500m", "nvidia.com/gpu: 0.5", "0.5 is not a whole number"],
     ["cpu: 500m", "cpu: 500", "500 is 500 cores; did you mean 500m?"],
     ["cpu: 500m", "gpu: 1", "requests.gpu: is not a resource"],
     ["requests:", "limits: { cpu: 100m }\n            requests:", "500m is over the limit of 100m"],

@@ -19,7 +19,8 @@ export function warnOfSlips(inventory: Inventory): void {
       for (const [resource, amount] of Object.entries(resources[side] ?? {})) {
         const limit = side === "requests" ? resources.limits?.[resource] : undefined;
         const over = limit !== undefined && toMilli(amount) > toMilli(limit);
-        const slip = nameSlip(resource) ?? unitSlip(resource, amount) ?? cpuSlip(resource, amount);
+        const slip =
+          nameSlip(resource) ?? unitSlip(resource, amount) ?? cpuSlip(resource, amount) ?? deviceSlip(resource, amount);
         warn(
           object,
           [...path, side, resource],
@@ -68,6 +69,11 @@ function unitSlip(resource: string, amount: Quantity): string | undefined {
   const digits = Number.parseFloat(String(amount));
   if (String(amount).endsWith("m")) return `${amount} is ${digits / 1000} bytes; did you mean ${digits}Mi?`;
   return `${amount} is only ${bytes} bytes; did you mean ${digits}${digits < 64 ? "Gi" : "Mi"}?`;
+}
+
+function deviceSlip(resource: string, amount: Quantity): string | undefined {
+  if (!resource.includes("/") || toMilli(amount) % 1000 === 0) return undefined;
+  return `${amount} is not a whole number, which the API server refuses`;
 }
 
 function cpuSlip(resource: string, amount: Quantity): string | undefined {

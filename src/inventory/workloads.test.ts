@@ -36,6 +36,17 @@ describe("manifests", () => {
   });
 
   it.each([
+    [1, 3],
+    [4, 4],
+    [9, 5],
+    [0, 0],
+  ])("with %i replicas and an autoscaler from 3 to 5 run %i pods", (replicas, count) => {
+    const spec = { minReplicas: 3, maxReplicas: 5, scaleTargetRef: { kind: "Deployment", name: "web" } };
+    const autoscaler = { apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler", metadata: { name: "h" }, spec };
+    expect(added(workload("Deployment", "web", { replicas }), autoscaler)).toHaveLength(count);
+  });
+
+  it.each([
     [{}, {}, 1],
     [{ parallelism: 5, completions: 3 }, {}, 3],
     [{ parallelism: 5, completions: 20 }, { succeeded: 18 }, 2],

@@ -30,10 +30,10 @@ export interface Workloads {
 export function expandWorkloads(inventory: Inventory): Workloads {
   const dump = dumpedPods(inventory);
   const pods = new Set(dump.pods);
-  const minima = new Map(
+  const autoscalers = new Map(
     inventory.all(HorizontalPodAutoscaler).map(({ metadata, spec }) => {
       const { kind, name } = spec?.scaleTargetRef ?? {};
-      return [`${kind}/${metadata.namespace}/${name}`, spec?.minReplicas];
+      return [`${kind}/${metadata.namespace}/${name}`, spec];
     }),
   );
   let total = pods.size;
@@ -43,7 +43,7 @@ export function expandWorkloads(inventory: Inventory): Workloads {
   const shortfalls = demandsOf(inventory).map((demand) => {
     const { object } = demand;
     const own = dump.byOwner.get(nameOf(object)) ?? [];
-    const count = demand.count ?? Math.max(own.length, minima.get(nameOf(object)) ?? 1);
+    const count = scaled(demand.count ?? Math.max(own.length, 1), autoscalers.get(nameOf(object)));
     const staying = stayingPods(own, count, demand, inventory.runningCopyOf(object));
     for (const pod of own.slice(staying)) pods.delete(pod);
     const missing = Math.max(0, count - staying);
@@ -69,6 +69,13 @@ export function expandWorkloads(inventory: Inventory): Workloads {
       return withOwnClaims({ owner: nameOf(object), namespace, names, template, claimTemplates }, claims);
     });
   return { pods: [...pods], podGroups, daemonSets: [...inventory.all(DaemonSet), ...dump.impliedDaemonSets] };
+}
+
+/** An autoscaler brings the count within its range, unless the workload is switched off. */
+function scaled(count: number, autoscaler: HorizontalPodAutoscaler["spec"]): number {
+  if (!autoscaler || count === 0) return count;
+  const { minReplicas = 1, maxReplicas = Infinity } = autoscaler;
+  return Math.max(minReplicas, Math.min(count, maxReplicas));
 }
 
 /** How many of a workload's pods stay. Only a manifest that is laid over the running workload takes any away. */

@@ -1,6 +1,6 @@
 import type { Forecast } from "../../inventory/forecast.ts";
 import { grouped } from "../../inventory/limits.ts";
-import type { ExistingNode, Keep, Plan } from "../../planner/result.ts";
+import type { Cause, ExistingNode, Keep, Plan } from "../../planner/result.ts";
 import { notesOn } from "./notes.ts";
 import { abridged, columns, counted, groupBy, priceCells, printable, styled } from "./text.ts";
 
@@ -95,20 +95,23 @@ function zonesOf(nodes: readonly Listed[]): string {
   return [first, ...others.map((zone) => (zone.slice(0, -1) === first.slice(0, -1) ? zone.slice(-1) : zone))].join(",");
 }
 
+/** A rule that someone can change says more than that no saving was found. */
+function mainCause({ causes = [] }: Listed): Cause | undefined {
+  return causes.find(({ rule }) => rule !== "NoSaving") ?? causes[0];
+}
+
 function shortReason(node: Listed | undefined): string {
-  const [cause] = node?.causes ?? [];
+  const cause = node && mainCause(node);
   if (!cause) return node?.reason ?? "";
   return /^Node(Claim)?\//.test(cause.object) ? cause.rule : `${cause.rule}: ${cause.object.replace(/^\w+\//, "")}`;
 }
 
 function reasonCounts(nodes: readonly Listed[]): string[] {
   const held = groupBy(
-    nodes.filter(({ causes }) => causes?.length),
-    ({ causes }) => causes?.[0]?.rule ?? "",
+    nodes.flatMap((node) => mainCause(node)?.rule ?? []),
+    (rule) => rule,
   );
-  const counts = held
-    .sort((a, b) => b.length - a.length)
-    .map((group) => `${grouped(group.length)} ${group[0]?.causes?.[0]?.rule}`);
+  const counts = held.sort((a, b) => b.length - a.length).map((group) => `${grouped(group.length)} ${group[0]}`);
   return counts.length > 0 ? [`  Why: ${counts.join(", ")}. \`amarre explain node/NAME\` says more.`] : [];
 }
 
@@ -132,7 +135,8 @@ function unschedulable({ unschedulable }: Plan, wide: boolean): string[] {
 }
 
 function totals({ launch, keep, remove, hourlyCost: { before, after, lowerBound } }: Plan): string[] {
-  const percent = (part: number, whole: number) => `${((100 * part) / whole).toFixed(1)}%`;
+  const percent = (part: number, whole: number) =>
+    part < whole / 1000 ? "under 0.1%" : `${((100 * part) / whole).toFixed(1)}%`;
   const existing = keep.length + remove.length;
   const change = Math.abs(after - before) < 0.00005 ? 0 : after - before;
   const rows = [["", "NODES", "USD/HOUR", "USD/MONTH", ""]];

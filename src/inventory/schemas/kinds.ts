@@ -154,7 +154,13 @@ export const plannedKinds: readonly PlannedKind[] = [
   })),
   builtIn(
     HorizontalPodAutoscaler,
-    () => ({ spec: z.object({ minReplicas: count.optional(), scaleTargetRef: z.object({ kind: text, name: text }) }) }),
+    () => ({
+      spec: z.object({
+        minReplicas: count.optional(),
+        maxReplicas: count.optional(),
+        scaleTargetRef: z.object({ kind: text, name: text }),
+      }),
+    }),
     ...["v1", "v2beta1", "v2beta2"].map((version) => `autoscaling/${version}`),
   ),
   builtIn(core.Node, () => ({
