@@ -74,6 +74,10 @@ function draftShape(subject: Subject, context: ShapeContext): ShapeDraft {
   const tying = uses.filter(({ terms, local }) => !terms.some((term) => term.length === 0) && !(local && copied));
   const shared = subject.claims.filter(({ object }) => (context.claimUsers.get(object) ?? 0) > 1);
   const [apart, together] = [shared.filter((use) => use.onePodOnly), shared.filter((use) => use.local && !use.bound)];
+  // A cloud's disk is made in the zone of the first pod that mounts it.
+  const zonal = shared.filter(
+    (use) => !use.local && !use.bound && !use.manyNodes && use.drivers.some((it) => context.limitedDrivers.has(it)),
+  );
   const usersOf = ({ object }: VolumeUse) => `pods that mount ${object}`;
   const sharing =
     (topologyKey: string) =>
@@ -87,11 +91,15 @@ function draftShape(subject: Subject, context: ShapeContext): ShapeDraft {
       ...rules,
       nodeTerms: rules.nodeTerms.map((term) => [...term, ...named]),
       volumeTerms: tying.map(({ terms }) => terms),
-      affinity: [...rules.affinity, ...together.map(sharing(nodeLabels.hostname))],
+      affinity: [
+        ...rules.affinity,
+        ...together.map(sharing(nodeLabels.hostname)),
+        ...zonal.map(sharing(nodeLabels.zone)),
+      ],
       antiAffinity: [...rules.antiAffinity, ...apart.map(sharing(wholeCluster))],
     },
     pod,
-    shares: [...apart, ...together].map(usersOf),
+    shares: [...apart, ...together, ...zonal].map(usersOf),
     claims: tying.map(({ object }) => object),
     bindable:
       (spec.schedulerName ?? "default-scheduler") === "default-scheduler" &&

@@ -20,6 +20,10 @@ export interface VolumeUse {
   readonly local: boolean;
   readonly bound: boolean;
   readonly onePodOnly: boolean;
+  /** Whether it can be mounted on several nodes at once. */
+  readonly manyNodes: boolean;
+  /** Set when its claim or its volume is not in the input, so that where it can be used is not known. */
+  readonly unknown?: true;
   /** Why no pod can start with it. */
   readonly fault?: string;
 }
@@ -80,7 +84,7 @@ export class Volumes {
   ofClaim(object: string, podExists: boolean): VolumeUse {
     const claim = this.#claims.get(object);
     if (!claim) {
-      const unknown = { ...this.ofTemplate(object, { storageClassName: "" }), drivers: [] };
+      const unknown = { ...this.ofTemplate(object, { storageClassName: "" }), drivers: [], unknown: true } as const;
       return podExists ? { ...unknown, fault: `${object} does not exist` } : unknown;
     }
     const use = this.#ofExisting(object, claim);
@@ -89,7 +93,13 @@ export class Volumes {
 
   ofTemplate(object: string, spec: PersistentVolumeClaimSpec): VolumeUse {
     const storageClass = this.#classOf(spec);
-    const use = { object, bound: false, onePodOnly: spec.accessModes?.includes("ReadWriteOncePod") ?? false };
+    const manyNodes = spec.accessModes?.some((mode) => mode.endsWith("Many")) ?? false;
+    const use = {
+      object,
+      bound: false,
+      manyNodes,
+      onePodOnly: spec.accessModes?.includes("ReadWriteOncePod") ?? false,
+    };
     if (!storageClass) return { ...use, terms: anywhere, drivers: this.#cloudDrivers, local: false };
     const { provisioner, allowedTopologies = [], metadata } = storageClass;
     if (provisioner === noProvisioner) {
@@ -132,14 +142,18 @@ export class Volumes {
     const use = this.ofTemplate(object, spec);
     const volume = this.#volumes.get(spec.volumeName ?? "");
     if (volume) {
-      const [driver, { onePodOnly }] = [driverOf(volume), use];
+      const [driver, { onePodOnly, manyNodes }] = [driverOf(volume), use];
       const [terms, local] = [this.#termsOf(volume), this.#isLocal(volume)];
       const bound = claim.status?.phase !== "Pending";
-      return { object, terms, drivers: driver ? [driver] : [], local, bound, onePodOnly };
+      return { object, terms, drivers: driver ? [driver] : [], local, bound, onePodOnly, manyNodes };
+    }
+    if (spec.volumeName || claim.status?.phase === "Bound") {
+      const { fault: _, ...assumed } = use;
+      return { ...assumed, terms: anywhere, unknown: true };
     }
     const node = selectedNode(claim);
     if (node) return { ...use, terms: [[{ key: nodeNameKey, operator: "In", values: [node] }]] };
-    if (!metadata.uid || spec.volumeName || this.#classOf(spec)?.volumeBindingMode === "WaitForFirstConsumer") {
+    if (!metadata.uid || this.#classOf(spec)?.volumeBindingMode === "WaitForFirstConsumer") {
       return use;
     }
     return { ...use, fault: `${object} is not bound yet, and its StorageClass does not wait for a pod` };

@@ -4,6 +4,7 @@ import type { PodDisruptionBudget } from "../kube/generated/policy.ts";
 import {
   boundVolume,
   claimSpec,
+  daemonSet,
   GiB,
   group,
   hostname,
@@ -16,6 +17,7 @@ import {
   podSpec,
   pool,
   smallTypes,
+  spread,
   storageClass,
   zone,
 } from "../planner/cluster.fixture.ts";
@@ -182,4 +184,32 @@ test.for<[string, object[], boolean]>([
   const pods = [pod("web-0", podSpec(1), "one"), pod("web-1", podSpec(1), "one")];
   const standing = nodeStandings(snapshot({ nodes: [node("one", small)], pods, podDisruptionBudgets })).get("one");
   expect(standing?.pins.some(({ rule }) => rule === "DisruptionBudget")).toBe(pinned);
+});
+
+test("a running pod whose volume is not in the input keeps its node", () => {
+  const { persistentVolumeClaims } = boundVolume("data", "disk.example.com", zone, "a");
+  const pods = [pod("db-0", podSpec(1, "1Gi", mounting("data")), "big")];
+  const { keep } = planOf({ persistentVolumeClaims, pods, nodes: [node("big", smallTypes[2])] });
+  expect(keep).toMatchObject([{ causes: [{ rule: "Volume", object: "PersistentVolumeClaim/default/data" }] }]);
+});
+
+test("pods that share a disk that is yet to be made stay in one zone", () => {
+  const types = smallTypes.map((type) => ({ ...type, attachLimits: { "disk.example.com": 8 } }));
+  const claim = {
+    apiVersion: "v1",
+    kind: "PersistentVolumeClaim",
+    metadata: { name: "data" },
+    spec: claimSpec("disk"),
+  } as const;
+  const podGroups = [group("web", 3, podSpec(2, "1Gi", { ...mounting("data"), ...spread("web", zone) }))];
+  const { launch } = planOf({ persistentVolumeClaims: [claim], podGroups }, types);
+  expect(new Set(launch.map((it) => it.zone)).size).toBe(1);
+});
+
+test("a new DaemonSet that does not fit a running node is left off it, with a warning", () => {
+  const objects = { nodes: [node("full", small)], pods: [pod("web-0", podSpec("1800m"), "full")] };
+  const { keep, warnings, hourlyCost } = planOf({ ...objects, daemonSets: [daemonSet("agent", podSpec(1))] });
+  expect(keep).toMatchObject([{ requests: { cpu: 1800 } }]);
+  expect(warnings).toEqual([expect.stringContaining("DaemonSet/default/agent has no room on Node/full")]);
+  expect(hourlyCost).toEqual({ before: 0.1, after: 0.1, lowerBound: 0.1 });
 });

@@ -84,7 +84,7 @@ export function snapshotOf(objects: ClusterObjects, options: SnapshotOptions): S
     })),
     pools,
     aliases: Object.fromEntries(sortedBy(Object.entries(keys.aliasesSeen), ([alias]) => alias)),
-    warnings: distinct(subjects.flatMap((subject) => missingClaims(subject, volumes))),
+    warnings: distinct(subjects.flatMap((subject) => doubtsAbout(subject, objects))),
   };
 }
 
@@ -126,9 +126,22 @@ function claimUsersOf(subjects: readonly Subject[]): Map<string, number> {
   return users;
 }
 
-function missingClaims({ object, claims, stored }: Subject, volumes: Volumes): string[] {
-  const missing = stored ? [] : claims.filter((claim) => !volumes.has(claim.object));
-  return missing.map((claim) => `${claim.object} is not in the input, so ${object} is planned without it`);
+function doubtsAbout({ object, claims, stored, spec }: Subject, { runtimeClasses = [] }: ClusterObjects): string[] {
+  if (spec.nodeName) return [];
+  const { schedulerName = "default-scheduler", runtimeClassName } = spec;
+  const doubts = claims
+    .filter(({ unknown, fault }) => unknown && !fault)
+    .map(
+      (claim) =>
+        `${claim.object} or its volume is not in the input, so ${object} is planned as if it could go anywhere`,
+    );
+  if (schedulerName !== "default-scheduler") {
+    doubts.push(`pods of the scheduler ${schedulerName} are planned by the default scheduler's rules`);
+  }
+  if (runtimeClassName && !stored && !runtimeClasses.some(({ metadata }) => metadata.name === runtimeClassName)) {
+    doubts.push(`RuntimeClass/${runtimeClassName} is not in the input, so its pods are planned without its overhead`);
+  }
+  return doubts;
 }
 
 /** By node. A volume that a responder offers to move pins nothing. */
@@ -189,7 +202,14 @@ function podSetOf(subject: Subject, draft: ShapeDraft, shape: number, around: Su
   }
   const budget = pod && around.blockedEvictions.get(pod);
   if (!resident && !handover && budget) pins.push(budget);
-  const unmade = [...subject.claims, ...subject.ownClaims].find(({ local, bound }) => local && !bound);
+  const unseen = subject.claims.find(({ unknown }) => unknown);
+  if (!resident && node && unseen) {
+    const message = `${unseen.object} or its volume is not in the input, so it is not known where else ${object} can run`;
+    pins.push({ rule: "Volume", object: unseen.object, message });
+  }
+  const unmade = [...subject.claims, ...subject.ownClaims].find(
+    ({ local, bound, unknown }) => local && !bound && !unknown,
+  );
   if (!resident && !handover && unmade) {
     pins.push({ rule: "LocalVolume", object: unmade.object, message: `${unmade.object} keeps its data on this node` });
   }

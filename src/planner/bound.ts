@@ -43,6 +43,7 @@ export function valuationOf(world: World, pods: readonly Pod[], standing: readon
       return price > 0 ? `${open} ${price} ${room}` : open;
     }).values(),
   ];
+  const unitPrices = [...offers.map(({ offer }) => offer.price), ...fleets.map((fleet) => at(fleet, 0).price)];
   const supplies: Supply[] = [
     ...offers.map(({ offer }) => ({ price: offer.price, room: withSeat(offer.room, 1), finite: false })),
     ...fleets.map((fleet) => ({
@@ -77,15 +78,15 @@ export function valuationOf(world: World, pods: readonly Pod[], standing: readon
     ),
   );
   return {
-    bound: demands.reduce((most, demand) => Math.max(most, priceAlone(demand, supplies)), bound),
+    bound: demands.reduce((most, demand) => Math.max(most, priceAlone(demand, supplies, unitPrices)), bound),
     worthOf: ({ shapeIndex }) => byShape.get(shapeIndex) ?? 0,
   };
 }
 
-/** However small a pod is, it needs a whole node unless one exists. */
-function priceAlone({ size, sources }: Demand, supplies: readonly Supply[]): number {
-  const homes = sources.map((index) => at(supplies, index)).filter(({ room }) => fits(size, room));
-  return homes.some(({ finite }) => finite) ? 0 : (leastBy(homes, ({ price }) => price)?.price ?? 0);
+/** However small a pod is, it needs a whole node. */
+function priceAlone({ size, sources }: Demand, supplies: readonly Supply[], unitPrices: readonly number[]): number {
+  const prices = sources.filter((index) => fits(size, at(supplies, index).room)).map((index) => at(unitPrices, index));
+  return leastBy(prices, (price) => price) ?? 0;
 }
 
 function keepsApartBy({ rules, counted }: PodClass): Tally[] {

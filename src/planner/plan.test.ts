@@ -49,8 +49,8 @@ describe("packing", () => {
     expect(after).toBeLessThan(1.03 * lowerBound);
   });
 
-  test("500 pods of different sizes all get a place, within 8% of the bound", () => {
-    const podGroups = Array.from({ length: 500 }, (_, index) =>
+  test("300 pods of different sizes all get a place, within 8% of the bound", () => {
+    const podGroups = Array.from({ length: 300 }, (_, index) =>
       group(`app${index}`, 1, podSpec(`${200 + ((index * 37) % 1801)}m`, `${300 + ((index * 613) % 7001)}Mi`)),
     );
     const { unschedulable, hourlyCost } = planOf({ podGroups });

@@ -1,6 +1,6 @@
 import { type Standing, type Valuation, valuationOf } from "./bound.ts";
 import { sumOf } from "./collections.ts";
-import type { Host } from "./constraints/ledger.ts";
+import type { Host, Pod } from "./constraints/ledger.ts";
 import type { PlanOptions } from "./options.ts";
 import { provision } from "./placing/provision.ts";
 import { placementsOf } from "./repacking/outcome.ts";
@@ -9,6 +9,7 @@ import { repack } from "./repacking/repack.ts";
 import { reportOf } from "./report/report.ts";
 import type { Plan } from "./result.ts";
 import type { Snapshot } from "./snapshot.ts";
+import type { Vector } from "./vector.ts";
 import { type World, worldOf } from "./world.ts";
 
 export type { PlanOptions } from "./options.ts";
@@ -24,7 +25,7 @@ export function plan(snapshot: Snapshot, options: PlanOptions): Plan {
   const standing = ledger.hosts.map((host): Standing => {
     return staying.has(host)
       ? { host, price: 0, room: host.free.slice() }
-      : { host, price: host.price, room: host.room };
+      : { host, price: host.price, room: roomInUse(host) };
   });
 
   const mark = ledger.mark();
@@ -46,8 +47,16 @@ export function plan(snapshot: Snapshot, options: PlanOptions): Plan {
   return reportOf(world, { options, permits, stages, trusted, lowerBound });
 }
 
+/** A node may hold more than it has room for, as when its allocatable has shrunk. */
+function roomInUse({ room, free }: Host): Vector {
+  return room.map((amount, index) => amount - Math.min(0, free[index] ?? 0));
+}
+
 function boundOf(world: World, staying: ReadonlySet<Host>, standing: readonly Standing[]): Valuation {
-  const movable = world.pods.filter(({ host, origin }) => host && !(origin && staying.has(origin)));
+  // A running pod may be on a node that would not take it now. It can stay there, so it must not raise the bound.
+  const isMovable = ({ origin, wish }: Pod) =>
+    !origin || (!staying.has(origin) && world.classes.required(wish.shapeIndex).filter.accepts(origin.face));
+  const movable = world.pods.filter((pod) => pod.host && isMovable(pod));
   return valuationOf(
     world,
     movable,

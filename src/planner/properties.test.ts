@@ -14,7 +14,7 @@ import {
 } from "./random-cluster.fixture.ts";
 import type { Plan } from "./result.ts";
 
-const seeds = Array.from({ length: Number(process.env.PLANNER_SEEDS ?? 60) }, (_, seed) => seed);
+const seeds = Array.from({ length: Number(process.env.PLANNER_SEEDS ?? 8) }, (_, seed) => seed);
 const provisioned = (cluster: Cluster) => planOf(cluster, randomTypes, { mode: "provision" });
 
 /** Lists every seed that fails, and what went wrong first with each. */

@@ -1,4 +1,4 @@
-import { at, distinct, groupedBy } from "./collections.ts";
+import { at, distinct, groupedBy, remembered } from "./collections.ts";
 import { Faces, termsOf, topologyKeysOf } from "./constraints/faces.ts";
 import { type Host, Ledger, type Pod } from "./constraints/ledger.ts";
 import { type PodClass, PodClasses } from "./constraints/pod-classes.ts";
@@ -6,7 +6,7 @@ import { type Pool, poolOf, usageOf } from "./offers/profiles.ts";
 import { Shop } from "./offers/shop.ts";
 import { labelOf } from "./requirements.ts";
 import { nodeNameKey, type PodSet, type Snapshot, type SnapshotNode } from "./snapshot.ts";
-import { addTo, Dimensions } from "./vector.ts";
+import { addTo, Dimensions, fits } from "./vector.ts";
 
 /** A snapshot made ready to plan on, with every bound pod in its place. */
 export interface World {
@@ -20,6 +20,7 @@ export interface World {
   readonly pods: readonly Pod[];
   /** By name, the nodes that are not being deleted. */
   readonly existing: ReadonlyMap<string, Host>;
+  readonly warnings: readonly string[];
 }
 
 export function worldOf(snapshot: Snapshot): World {
@@ -53,6 +54,8 @@ export function worldOf(snapshot: Snapshot): World {
     snapshot.pods.filter(({ resident }) => resident),
     ({ node }) => node,
   );
+  const workloadsOn = groupedBy(workloads, ({ node }) => node);
+  const crowdedOut = new Map<string, string[]>();
   const existing = new Map<string, Host>();
   for (const node of nodes) {
     const pool = pools.find(({ spec }) => spec.name === node.nodePool);
@@ -66,8 +69,18 @@ export function worldOf(snapshot: Snapshot): World {
       ({ name, podClass }) => !node.daemons.includes(name) && podClass.filter.accepts(face),
     );
     const present = (residentsOn.get(node.name) ?? []).map(({ shape }) => classes.resident(shape));
-    const residents = [...present, ...coming.map(({ podClass }) => podClass)];
+    const residents = [...present];
     const room = residents.reduce((left, { size }) => addTo(left, size, -1), dimensions.room(node.allocatable));
+    const spare = room.slice();
+    for (const { shape } of coming.length > 0 ? (workloadsOn.get(node.name) ?? []) : []) {
+      addTo(spare, classes.resident(shape).size, -1);
+    }
+    for (const { name, podClass } of coming) {
+      if (node.state === "starting" || fits(podClass.size, spare)) {
+        residents.push(podClass);
+        for (const left of [room, spare]) addTo(left, podClass.size, -1);
+      } else remembered(crowdedOut, name, () => []).push(node.name);
+    }
     const price = node.hourlyPrice ?? 0;
     existing.set(node.name, ledger.add({ node, pool, receives: receives(node), face, price, usage, room, residents }));
   }
@@ -77,7 +90,11 @@ export function worldOf(snapshot: Snapshot): World {
     podsOf(set, wishes.get(set.shape) ?? classes.preferring(set.shape), existing),
   );
   for (const pod of pods) if (pod.origin) ledger.place(pod, pod.wish, pod.origin);
-  return { snapshot, dimensions, classes, pools, shop: new Shop(pools, ledger), ledger, pods, existing };
+  const warnings = [...crowdedOut].map(([daemon, [first, ...others]]) => {
+    const more = others.length > 0 ? ` and ${others.length} more` : "";
+    return `DaemonSet/${daemon} has no room on Node/${first}${more}, and is planned without a pod there`;
+  });
+  return { snapshot, warnings, dimensions, classes, pools, shop: new Shop(pools, ledger), ledger, pods, existing };
 }
 
 function receives({ state }: SnapshotNode): boolean {

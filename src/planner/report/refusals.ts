@@ -8,7 +8,7 @@ import { offeredLabel, type Pool, type Profile } from "../offers/profiles.ts";
 import { allows, describeRequirement, labelOf } from "../requirements.ts";
 import type { Cause, Rule } from "../result.ts";
 import { attachmentPrefix, type HostPort, type NodeTerms, type Preference, wholeCluster } from "../snapshot.ts";
-import { shortage, type Vector } from "../vector.ts";
+import { addTo, fits, shortage, type Vector } from "../vector.ts";
 import type { World } from "../world.ts";
 
 /** Why one node, real or offered, will not do. */
@@ -45,7 +45,7 @@ export function poolCauses(world: World, pod: Pod, withPodRules: boolean): Cause
   });
 }
 
-/** Why the nodes that exist or are planned refuse the pod, with nodes that refuse alike told together. */
+/** Why the nodes that exist refuse the pod, with nodes that refuse alike told together. */
 export function nodeCauses(world: World, pod: Pod, hosts: readonly Host[], nameOf: (host: Host) => string): Cause[] {
   const podClass = world.classes.required(pod.wish.shapeIndex);
   // Words are slow to make, so only one host of each kind of refusal is asked for them.
@@ -87,12 +87,14 @@ function emptyPool({ spec, profiles, unmet, customKeys }: Pool): Refusal | undef
 
 function poolRefusal(world: World, pod: Pod, pool: Pool, withPodRules: boolean): Refusal | undefined {
   const podClass = world.classes.required(pod.wish.shapeIndex);
-  const variety = world.shop.unmetVariety(podClass, pool);
+  const unmet = world.shop.unmetVariety(podClass, pool);
   const refusals = pool.profiles.map((profile): Refusal | undefined => {
     const early = faceRefusal(pod, podClass, profile.face) ?? portRefusal(clashingPort(podClass, profile.daemons));
     if (early) return early;
     const holding = profile.offers.filter(({ room }) => shortage(podClass.size, room) < 0);
-    if (holding.length === 0) return sizeRefusal(world, podClass, profile);
+    const need = addTo(podClass.size.slice(), profile.overhead);
+    if (!profile.stock.some(({ allocatable }) => fits(need, allocatable))) return sizeRefusal(world, podClass, profile);
+    const variety = unmet ?? (holding.length === 0 ? pool.varieties[0] : undefined);
     if (variety)
       return {
         rule: "MinValues",
@@ -160,16 +162,24 @@ function amountOf({ shape }: PodClass, name: string): string {
 }
 
 function quantityOf(name: string, amount: number): string {
-  if (name === "cpu") return `${fromMilli(amount)} cpu`;
-  return /^(memory|ephemeral-storage|hugepages-)/.test(name)
-    ? `${Math.round(amount / 2 ** 20)}Mi ${name}`
-    : `${amount} ${name}`;
+  if (name === "cpu") return `${amount < 1000 ? fromMilli(amount) : amount / 1000} cpu`;
+  if (!/^(memory|ephemeral-storage|hugepages-)/.test(name)) return `${amount} ${name}`;
+  const MiB = Math.round(amount / 2 ** 20);
+  return `${MiB < 1024 ? `${MiB}Mi` : `${Number((MiB / 1024).toFixed(2))}Gi`} ${name}`;
 }
 
-function sizeRefusal({ dimensions }: World, podClass: PodClass, { pool }: Profile): Refusal {
-  const offers = pool.profiles.filter(({ face }) => podClass.filter.accepts(face)).flatMap((profile) => profile.offers);
-  if (offers.length === 0) return { rule: "Resources", words: "the DaemonSets alone are too large for its types" };
-  const most = podClass.size.map((_, index) => offers.reduce((top, { room }) => Math.max(top, room[index] ?? 0), 0));
+function sizeRefusal({ dimensions, snapshot }: World, podClass: PodClass, { pool, daemons }: Profile): Refusal {
+  const suiting = pool.profiles.filter(({ face }) => podClass.filter.accepts(face));
+  if (suiting.every(({ offers }) => offers.length === 0)) {
+    const own = snapshot.daemons.filter(({ shape }) => daemons.some(({ shapeIndex }) => shapeIndex === shape));
+    return {
+      rule: "Resources",
+      words: `no type has room for ${own.map(({ name }) => `DaemonSet/${name}`).join(" and ")}`,
+    };
+  }
+  const mostOf = ({ stock, overhead }: Profile, index: number) =>
+    stock.reduce((top, { allocatable }) => Math.max(top, (allocatable[index] ?? 0) - (overhead[index] ?? 0)), 0);
+  const most = podClass.size.map((_, index) => suiting.reduce((top, it) => Math.max(top, mostOf(it, index)), 0));
   const index = shortage(podClass.size, most);
   const name = dimensions.names[index];
   if (name === undefined) {
@@ -179,10 +189,10 @@ function sizeRefusal({ dimensions }: World, podClass: PodClass, { pool }: Profil
       words: `no one type has room for ${all.map((it) => amountOf(podClass, it)).join(" and ")}`,
     };
   }
-  const largest = quantityOf(name, most[index] ?? 0);
+  const largest = most[index] ? `room for more than ${quantityOf(name, most[index])}` : "any";
   return {
     rule: ruleOfResource(name),
-    words: `the pod needs ${amountOf(podClass, name)}, and no type has room for more than ${largest}`,
+    words: `the pod needs ${amountOf(podClass, name)}, and no type has ${largest}`,
   };
 }
 
@@ -199,7 +209,10 @@ function ruleRefusal(rule: PodRule | undefined, position: Position): Refusal | u
   const tallies = talliesOf(rule);
   const { selector, kind, scope } = at(tallies, 0);
   const keys = distinct(tallies.map((tally) => tally.scope.key)).join(" and ");
-  if (rule.kind === "affinity") return { rule: "PodAffinity", words: `the pod must share ${keys} with ${selector}` };
+  if (rule.kind === "affinity") {
+    const absent = tallies.every(({ total }) => total === 0) && !rule.self ? ", and there are none" : "";
+    return { rule: "PodAffinity", words: `the pod must share ${keys} with ${selector}${absent}` };
+  }
   if (rule.kind === "spread") {
     const words =
       scope.labelOn(position.face) === undefined

@@ -62,7 +62,7 @@ export function reportOf(world: World, findings: Findings): Plan {
     order: placed.filter(({ podClass }) => podClass.rules.length + podClass.counted.length > 0).map(({ name }) => name),
     leftToScheduler: placed.filter((pod) => !pod.set.bindable || trusted.has(pod)).map(({ name }) => name),
     relaxed: placed.filter(({ podClass, wish }) => podClass !== wish).flatMap(relaxationOf),
-    warnings: [...snapshot.warnings, ...launches.warnings],
+    warnings: [...snapshot.warnings, ...world.warnings, ...launches.warnings],
   };
 }
 
@@ -138,7 +138,7 @@ function relaxationOf({ name, wish, podClass, host }: Pod): Plan["relaxed"] {
 
 function unschedulableOf(world: World, nameOf: (host: Host) => string): Unschedulable[] {
   const hosts = sortedBy(
-    world.ledger.hosts.filter(({ open }) => open),
+    world.ledger.hosts.filter(({ open, node }) => open && node),
     nameOf,
   );
   const told = new Map<string, Omit<Unschedulable, "pod">>();
