@@ -1,9 +1,9 @@
 import { DaemonSet, ReplicaSet } from "../kube/generated/apps.ts";
 import { type Container, Node, Pod, type PodTemplateSpec } from "../kube/generated/core.ts";
 import type { KubeObject } from "../kube/kind.ts";
+import { isRecord } from "../kube/kind.ts";
 import { toMilli } from "../kube/quantity.ts";
 import { type Inventory, nameOf } from "./inventory.ts";
-import { isRecord } from "./schemas/issues.ts";
 
 export interface DumpedPods {
   readonly pods: readonly Pod[];

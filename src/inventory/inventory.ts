@@ -1,10 +1,10 @@
 import type { z } from "zod";
-import { groupOf, isKind, type Kind, type KubeObject, keyOf, type ObjectOf } from "../kube/kind.ts";
+import { groupOf, isKind, isRecord, type Kind, type KubeObject, keyOf, type ObjectOf } from "../kube/kind.ts";
 import type { Document } from "./files/documents.ts";
 import type { Path } from "./files/line.ts";
 import { didYouMean, nearest } from "./nearest.ts";
 import { isIdleHook, omissionOf } from "./passed-over.ts";
-import { describeIssue, fieldName, fieldsAt, isRecord, valueAt } from "./schemas/issues.ts";
+import { describeIssue, fieldName, fieldsAt, valueAt } from "./schemas/issues.ts";
 import { type PlannedKind, plannedKinds } from "./schemas/kinds.ts";
 import { Warnings } from "./warnings.ts";
 

@@ -1,4 +1,4 @@
-import type { ObjectMeta } from "./generated/meta.ts";
+import type { ObjectMeta, OwnerReference } from "./generated/meta.ts";
 
 export interface KubeObject<ApiVersion extends string = string, Name extends string = string> {
   readonly apiVersion: ApiVersion;
@@ -55,4 +55,13 @@ export function isKind<K extends Kind>(
   kind: K,
 ): object is ObjectOf<K> {
   return object.kind === kind.kind && object.apiVersion === kind.apiVersion;
+}
+
+/** The owner that manages an object, if it has one. */
+export function controllerOf({ ownerReferences }: ObjectMeta): OwnerReference | undefined {
+  return ownerReferences?.find(({ controller }) => controller);
+}
+
+export function isRecord(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,9 +1,5 @@
 import type { Pod } from "../kube/generated/core.ts";
 
-export function hasEnded({ status }: Pod): boolean {
-  return status?.phase === "Succeeded" || status?.phase === "Failed";
-}
-
 /** A DaemonSet's pod or a static one: it belongs to its node, and ends with it. */
 export function isResident({ metadata }: Pod): boolean {
   return metadata.ownerReferences?.some(({ kind }) => kind === "DaemonSet" || kind === "Node") ?? false;

@@ -1,5 +1,5 @@
 import type { Client } from "../kube/client.ts";
-import { type Kind, type KubeObject, keyOf, type ObjectKey, type Stored } from "../kube/kind.ts";
+import { controllerOf, type Kind, type KubeObject, keyOf, type ObjectKey, type Stored } from "../kube/kind.ts";
 import type { Applied } from "./applied.ts";
 import type { Cache } from "./cache.ts";
 import type { Context } from "./context.ts";
@@ -39,12 +39,6 @@ export interface Turn {
 }
 
 type Draft = Pick<KubeObject, "metadata">;
-
-export function controllerOf(
-  object: KubeObject,
-): NonNullable<KubeObject["metadata"]["ownerReferences"]>[0] | undefined {
-  return object.metadata.ownerReferences?.find((reference) => reference.controller);
-}
 
 /** The context of one run. The compiler has checked the kinds; this checks them again for callers in JavaScript. */
 export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Kind> {
@@ -112,7 +106,7 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
       sourceOf(kind).subscriptions.toObject(turn.key, key);
       // A narrowed cache cannot show somebody else's object of this name.
       const current = sourceOf(kind).store.get(key) ?? (await cache.fetch(kind, draft.metadata, signal));
-      const holder = current && controllerOf(current);
+      const holder = current && controllerOf(current.metadata);
       if (current && holder?.uid !== owner.metadata.uid && (holder || !adopt)) {
         const whose = holder ? `belongs to ${holder.kind} ${holder.name}` : `was not made for this ${owner.kind}`;
         throw new Error(`${kind.kind} ${key} exists and ${whose}; delete it or choose another name`);

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Stored } from "../kube/kind.ts";
-import { isRecord } from "./status.ts";
+import { isRecord } from "../kube/kind.ts";
 
 /** What one owner last applied to each of its objects, so that an apply that would change nothing is not sent. */
 export class Applied {

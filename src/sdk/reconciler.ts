@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { durationMs } from "../kube/duration.ts";
 import { isApiError, messageOf } from "../kube/errors.ts";
-import { groupOf, type Kind, type KubeObject, keyOf, type Stored } from "../kube/kind.ts";
-import { contextFor, controllerOf, type Runtime, type Source } from "./access.ts";
+import { controllerOf, groupOf, type Kind, type KubeObject, keyOf, type Stored } from "../kube/kind.ts";
+import { contextFor, type Runtime, type Source } from "./access.ts";
 import { Applied } from "./applied.ts";
 import type { Context } from "./context.ts";
 import { type Controller, declaredKinds, type Report } from "./controller.ts";
@@ -54,7 +54,7 @@ export class Reconciler {
         if (!object) continue;
         const keys = source.subscriptions.readersOf(object);
         if (isOwn) keys.push(keyOf(object.metadata));
-        const holder = isOwned ? controllerOf(object) : undefined;
+        const holder = isOwned ? controllerOf(object.metadata) : undefined;
         if (own && holder?.kind === own.kind && groupOf(holder.apiVersion) === groupOf(own.apiVersion)) {
           keys.push(keyOf({ name: holder.name, namespace: own.namespaced ? object.metadata.namespace : undefined }));
         }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Condition } from "../kube/generated/meta.ts";
+import { isRecord } from "../kube/kind.ts";
 import type { Report } from "./controller.ts";
 
 export interface AnyStatus {
@@ -45,10 +46,6 @@ export function statusPatch(
 /** A time as the API server writes it: whole seconds. */
 export function timestamp(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, "Z");
-}
-
-export function isRecord(value: unknown): value is Readonly<Record<string, unknown>> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 function difference(before: object, after: object): Record<string, unknown> {

@@ -1,8 +1,8 @@
 import { parse } from "csv-parse/sync";
 import { messageOf } from "../../kube/errors.ts";
+import { isRecord } from "../../kube/kind.ts";
 import { documentsOf } from "../files/documents.ts";
 import type { Source } from "../files/source.ts";
-import { isRecord } from "../schemas/issues.ts";
 import type { Warnings } from "../warnings.ts";
 
 export interface Row {

@@ -1,10 +1,6 @@
 import { z } from "zod";
 import type { Path } from "../files/line.ts";
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** As in `spec.containers[0].resources.limits["nvidia.com/gpu"]`. */
 export function fieldName(path: Path): string {
   const step = (key: PropertyKey) =>

@@ -1,6 +1,8 @@
 /** What a kubelet would do next with a pod whose containers all start at once and never fail. */
+
 import { amountsOf, podRequests } from "../../inventory/snapshot-requests.ts";
 import type { Container, ContainerState, ContainerStatus, Node, Pod, PodStatus } from "../../kube/generated/core.ts";
+import { hasEnded } from "../../kube/pod.ts";
 
 /** How long the pod of a Job runs. */
 export const jobRunMs = 2_000;
@@ -33,10 +35,6 @@ export function nextPodStep(pod: Pod, nowMs: number): PodStep {
   if (!ofJob) return { action: "none" };
   const forMs = Date.parse(status.startTime ?? "") + jobRunMs - nowMs;
   return forMs > 0 ? { action: "wait", forMs } : { action: "report", phase: "Succeeded" };
-}
-
-export function hasEnded({ status }: Pod): boolean {
-  return status?.phase === "Succeeded" || status?.phase === "Failed";
 }
 
 /** The status of a pod that does not fit beside its neighbours. It happens when a pod is bound past the scheduler. */

@@ -1,8 +1,9 @@
 import { type Node, Pod, type PodStatus } from "../../kube/generated/core.ts";
 import { keyOf, type Stored } from "../../kube/kind.ts";
+import { hasEnded } from "../../kube/pod.ts";
 import { AddressPool } from "./addresses.ts";
 import { addressOfNode } from "./node-object.ts";
-import { hasEnded, nextPodStep, podStatus, rejection } from "./pod-step.ts";
+import { nextPodStep, podStatus, rejection } from "./pod-step.ts";
 import { follow, type Simulation, workAfter } from "./simulation.ts";
 
 /** Plays the kubelet for the pods of every live Node, from one watch. Returns the way to say that a Node came alive. */

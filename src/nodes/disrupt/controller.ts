@@ -2,10 +2,11 @@ import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { Node } from "../../kube/generated/core.ts";
+import { hasEnded } from "../../kube/pod.ts";
 import { type Context, controller, only, type Stored, trueCondition } from "../../sdk/index.ts";
 import { msSince, nodeOf, setTaintedToGo, taintedAtMs } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
-import { hasEnded, isResident } from "../pods.ts";
+import { isResident } from "../pods.ts";
 import { livePodsOn, type Occupied, podsOn, standingKinds, standingsOf } from "../standing.ts";
 import { type EmptyStep, emptySteps, type PoolNode } from "./empty-nodes.ts";
 
@@ -90,7 +91,7 @@ async function perform(step: EmptyStep<Member>, context: EmptyContext): Promise<
 /** The condition's time says since when the node has been empty, also to the next leader. */
 async function record(claim: Stored<NodeClaim>, empty: boolean, { patch }: EmptyContext): Promise<void> {
   const others = claim.status?.conditions?.filter(({ type }) => type !== "Consolidatable") ?? [];
-  const lastTransitionTime = new Date(Math.floor(Date.now() / 1000) * 1000).toISOString().replace(".000", "");
+  const lastTransitionTime = new Date().toISOString();
   const marked = {
     type: "Consolidatable",
     status: "True",

@@ -1,6 +1,7 @@
 import { disruptedTaint } from "../../kinds/node-labels.ts";
 import type { Pod } from "../../kube/generated/core.ts";
-import { hasEnded, isResident } from "../pods.ts";
+import { hasEnded } from "../../kube/pod.ts";
+import { isResident } from "../pods.ts";
 
 /** How long after its grace period a pod may still be stopping before its kubelet is taken for dead. */
 const stuckAfterMs = 60_000;

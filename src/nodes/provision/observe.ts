@@ -13,10 +13,11 @@ import {
 } from "../../kube/generated/core.ts";
 import { RuntimeClass } from "../../kube/generated/node.ts";
 import { CSINode, StorageClass } from "../../kube/generated/storage.ts";
+import { hasEnded } from "../../kube/pod.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 import type { Context, KubeObject } from "../../sdk/index.ts";
 import { type Market, marketKinds } from "../market.ts";
-import { hasEnded, needsNode } from "../pods.ts";
+import { needsNode } from "../pods.ts";
 import { standingKinds } from "../standing.ts";
 
 export const provisionKinds = [

@@ -1,9 +1,9 @@
 import { copyFile, mkdir, readdir, rm } from "node:fs/promises";
+import { exists, flush } from "../../kube/files.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Address } from "../protocol/authority.ts";
 import type { Position } from "../protocol/position.ts";
 import { peerConnection } from "./configuration.ts";
-import { exists, flush } from "./files.ts";
 import { log } from "./log.ts";
 import { run } from "./programs.ts";
 import { segmentBytes, segmentStart } from "./timelines.ts";

@@ -2,8 +2,9 @@ import { createHash, createHmac, pbkdf2Sync, randomBytes } from "node:crypto";
 import { readFile, realpath } from "node:fs/promises";
 import { createSecureContext } from "node:tls";
 import { isDeepStrictEqual } from "node:util";
+import { unlessMissing } from "../../kube/files.ts";
 import { type AgentEnvironment, credentialFiles } from "../agent-environment.ts";
-import { replaceFile, unlessMissing } from "./files.ts";
+import { replaceFile } from "./files.ts";
 
 export type Credentials = Readonly<Record<keyof typeof credentialFiles, string>>;
 

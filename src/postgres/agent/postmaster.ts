@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { readdir, readFile, readlink, realpath } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../kube/errors.ts";
-import { unlessMissing } from "./files.ts";
+import { unlessMissing } from "../../kube/files.ts";
 import { causeIn, programEnvironment } from "./programs.ts";
 
 /** One run of the `postgres` process. */

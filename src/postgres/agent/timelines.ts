@@ -1,6 +1,7 @@
 import { readdir, readFile, rm } from "node:fs/promises";
+import { exists } from "../../kube/files.ts";
 import { type Position, parseLsn } from "../protocol/position.ts";
-import { exists, writeDurably } from "./files.ts";
+import { writeDurably } from "./files.ts";
 
 export const segmentBytes = 16n * 2n ** 20n;
 

@@ -2,11 +2,12 @@ import { once } from "node:events";
 import { readFile, rm, statfs } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { z } from "zod";
+import { exists, unlessMissing } from "../../kube/files.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { type Tuning, tuning } from "../protocol/settings.ts";
 import type { Volume } from "../protocol/view.ts";
 import { decode, encode } from "../protocol/wire.ts";
-import { exists, renameDurably, unlessMissing, writeDurably } from "./files.ts";
+import { renameDurably, writeDurably } from "./files.ts";
 import { readControlData } from "./programs.ts";
 
 const stateFile = z.object({

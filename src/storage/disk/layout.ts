@@ -8,9 +8,10 @@
  *
  * A volume enters and leaves `volumes` by one rename, so whatever is found there is complete.
  */
-import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+
+import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { codeOf } from "../../kube/errors.ts";
+import { flush, unlessMissing } from "../../kube/files.ts";
 import { VolumeError } from "../volume-error.ts";
 
 const format = "1";
@@ -27,7 +28,7 @@ export function volumeFolder(root: string, id: string): string {
 export async function prepareLayout(root: string): Promise<void> {
   await mkdir(root, { recursive: true, mode: 0o700 });
   const marker = join(root, "format");
-  const found = await unlessAbsent(readFile(marker, "utf8"));
+  const found = await unlessMissing(readFile(marker, "utf8"));
   if (found === undefined) {
     await writeFile(`${marker}.new`, `${format}\n`, { flush: true });
     await rename(`${marker}.new`, marker);
@@ -39,27 +40,4 @@ export async function prepareLayout(root: string): Promise<void> {
   for (const left of await readdir(join(root, "scratch"))) await rm(join(root, "scratch", left), { recursive: true });
   await flush(root);
   await flush(dirname(root));
-}
-
-/** Waits until a file's content, or a folder's entries, are on the disk. */
-export async function flush(path: string): Promise<void> {
-  const handle = await open(path, "r");
-  try {
-    await handle.sync();
-  } finally {
-    await handle.close();
-  }
-}
-
-export async function exists(path: string): Promise<boolean> {
-  return (await unlessAbsent(stat(path))) !== undefined;
-}
-
-export async function unlessAbsent<T>(operation: Promise<T>): Promise<T | undefined> {
-  try {
-    return await operation;
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
-  }
 }

@@ -1,8 +1,8 @@
 import { mkdir, rmdir, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../kube/errors.ts";
+import { exists, unlessMissing } from "../../kube/files.ts";
 import { VolumeError } from "../volume-error.ts";
-import { exists, unlessAbsent } from "./layout.ts";
 import { type Mount, mountAt } from "./mount-table.ts";
 import type { DiskStore, HeldVolume } from "./store.ts";
 
@@ -69,7 +69,7 @@ export class Mounts {
   unpublish(id: string, path: string): Promise<void> {
     return this.#store.hold(id, async (volume) => {
       await this.#release(volume, path);
-      await unlessAbsent(rmdir(path));
+      await unlessMissing(rmdir(path));
     });
   }
 

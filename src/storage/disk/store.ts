@@ -1,8 +1,9 @@
 import { mkdtemp, readdir, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { exists, flush, unlessMissing } from "../../kube/files.ts";
 import { fromBytes } from "../../kube/quantity.ts";
 import { VolumeError } from "../volume-error.ts";
-import { diskFile, exists, flush, prepareLayout, unlessAbsent, volumeFolder } from "./layout.ts";
+import { diskFile, prepareLayout, volumeFolder } from "./layout.ts";
 import { type RunProgram, runProgram } from "./program.ts";
 import { Turns } from "./turns.ts";
 
@@ -45,7 +46,7 @@ export class DiskStore {
 
   /** The volume's size in bytes, when it is here. */
   async sizeOf(id: string): Promise<number | undefined> {
-    return (await unlessAbsent(stat(join(volumeFolder(this.#root, id), diskFile))))?.size;
+    return (await unlessMissing(stat(join(volumeFolder(this.#root, id), diskFile))))?.size;
   }
 
   /** Makes the volume unless it is here, and gives its size. Only a file that this call made is ever formatted. */
@@ -74,7 +75,7 @@ export class DiskStore {
       if (device) throw new VolumeError("InUse", `volume ${id} is still mounted, through ${device}`);
       // Removal in place could be cut short, and leave a folder that looks like a volume.
       const doomed = join(this.#root, "scratch", id);
-      await unlessAbsent(rename(volume.folder, doomed));
+      await unlessMissing(rename(volume.folder, doomed));
       await rm(doomed, { recursive: true, force: true });
       await flush(dirname(volume.folder));
     });
