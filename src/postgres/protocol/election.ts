@@ -75,6 +75,8 @@ function mayLoseCommits({ policy, record, self, phaseMs }: View): boolean {
 /** A matter of preference, never of safety, so each wait has an end. */
 function yieldsTo(view: View, { seals }: Election, position: Position, rival: InstanceId): boolean {
   const { record, self, phaseMs } = view;
+  // Somebody asked for this one, so a busy machine must not cost it its turn.
+  if (rival === record.successor && !seals[rival] && phaseMs < timing.suspectMs) return true;
   if (!living(view, rival)) return false;
   const patienceMs = timing.rivalWaitMs + (mayLoseCommits(view) ? timing.lossyWaitMs : 0);
   const seal = seals[rival];
@@ -84,7 +86,7 @@ function yieldsTo(view: View, { seals }: Election, position: Position, rival: In
   }
   const last = seals[record.primary];
   const mayBeFurther = !last || comparePositions(position, last) < 0;
-  const awaited = rival === record.successor || (mayBeFurther && record.enabled.voters.includes(rival));
+  const awaited = mayBeFurther && record.enabled.voters.includes(rival);
   return (awaited || self === record.primary) && phaseMs < timing.sealWaitMs;
 }
 

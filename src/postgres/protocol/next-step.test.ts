@@ -66,6 +66,12 @@ describe("an asynchronous standby that is behind", () => {
   });
 });
 
+it("a candidate leaves a requested successor some seconds to seal, but not for ever", () => {
+  const record = { successor: a, election: { planned: true, seals: { [b]: at(100n) } } };
+  const stepAfter = (phaseMs: number) => nextStep(view(record, sealedAt(100n), { phaseMs })).do;
+  expect([stepAfter(3000), stepAfter(5000)]).toEqual(["wait", "record"]);
+});
+
 describe("a standby of a new primary", () => {
   const forked = { timeline: 2, forks: [at(100n)] };
 
