@@ -4,6 +4,7 @@ import { living, type Step, type View } from "../protocol/view.ts";
 import { clone, rewind, salvageWal } from "./copy.ts";
 import { initialise } from "./initdb.ts";
 import type { Instance } from "./instance.ts";
+import { log } from "./log.ts";
 import type { Peers } from "./peers.ts";
 import { PrimaryProbe } from "./primary-probe.ts";
 import type { Snapshot, Store } from "./store.ts";
@@ -33,7 +34,8 @@ export async function perform(
   const { record, settings } = snapshot;
   switch (step.do) {
     case "record":
-      return void (await store.swap(snapshot, step.record));
+      if (!(await store.swap(snapshot, step.record))) log("info", "that is void: the record had changed meanwhile");
+      return;
     case "remember-epoch":
       return volume.remember({ epoch: record.epoch });
     case "initdb":
