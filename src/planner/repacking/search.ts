@@ -34,7 +34,7 @@ export class Search {
   readonly #permits: Permits;
   readonly #worthOf: (podClass: PodClass) => number;
   readonly #gone: Host[] = [];
-  /** A fleet that was packed as a whole just now gains nothing from being packed as a whole again. */
+  /** A fleet that was packed as a whole just now seldom gains from a large trial, so it gets one only at the end. */
   readonly #fresh: boolean;
 
   constructor(world: World, permits: Permits, worthOf: (podClass: PodClass) => number) {
@@ -49,7 +49,7 @@ export class Search {
     // Large groups take long to pack, so after the first time they wait until nothing smaller helps.
     for (let sweeps = 0, isStill = false; sweeps < mostSweeps; sweeps++) {
       const before = this.stages.length;
-      const triesLarge: boolean = !this.#fresh && (sweeps === 0 || isStill);
+      const triesLarge: boolean = (sweeps === 0 && !this.#fresh) || isStill;
       if (triesLarge) this.#replaceTogether((wasteful) => [wasteful, Math.ceil(wasteful / 3)].filter(isLarge));
       if (isStill && this.stages.length === before) return;
       this.#replaceTogether(() => smallGroups);
