@@ -1,22 +1,3 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
-import { Oracle } from "../scheduler-oracle.fixture.ts";
+import { judgeByScheduler } from "../oracle-suite.fixture.ts";
 
-let oracle: Oracle;
-beforeAll(async () => {
-  oracle = await Oracle.start();
-});
-afterAll(() => oracle?.stop());
-
-const batches = Array.from({ length: 1 }, (_, batch) => ({ first: 1 + 10 * batch }));
-
-test.for(batches)("the scheduler agrees with the plans for ten random clusters from seed $first", async ({ first }) => {
-  const total = { accepted: 0, rejected: 0 };
-  for (let seed = first; seed < first + 10; seed++) {
-    const { accepted, rejected } = await oracle.judge(seed);
-    total.accepted += accepted;
-    total.rejected += rejected;
-  }
-  console.log(`${total.accepted} placements accepted and ${total.rejected} pods rejected, as planned`);
-  expect(total.accepted).toBeGreaterThan(0);
-  expect(total.rejected).toBeGreaterThan(0);
-});
+judgeByScheduler(1, 1);
