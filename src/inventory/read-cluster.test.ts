@@ -96,6 +96,7 @@ it("names the kinds that it may not list", async () => {
   const { warnings } = await forecastAs(await listerOf("intern", ["pods", "nodes"]));
   expect(warnings).toEqual([
     expect.stringMatching(/^these credentials may not list .*nodepools.*poddisruptionbudgets/),
+    expect.stringMatching(/^NodePool\/default is not in the input/),
   ]);
 });
 
