@@ -7,7 +7,7 @@ import { homeAt } from "../src/lab/home.ts";
 
 export interface BenchCluster {
   readonly client: Client;
-  amarre(...args: readonly string[]): string;
+  amarre(args: readonly string[], input?: string): string;
 }
 
 export function printMachine(): void {
@@ -23,19 +23,20 @@ export async function onCluster(
 ): Promise<void> {
   const home = homeAt(mkdtempSync("/var/tmp/amarre-bench-"));
   const env = { ...process.env, AMARRE_HOME: home.root };
-  const amarre = (...args: readonly string[]): string =>
+  const amarre = (args: readonly string[], input?: string): string =>
     execFileSync(process.execPath, [packagePath("dist/cli/amarre.js"), ...args], {
       env,
+      input,
       encoding: "utf8",
       maxBuffer: 2 ** 28,
       stdio: "pipe",
     });
   try {
-    amarre("up", ...upFlags);
+    amarre(["up", ...upFlags]);
     const client = await Client.connect({ kubeconfig: home.kubeconfig });
     await measure({ client, amarre });
   } finally {
-    amarre("down");
+    amarre(["down"]);
     rmSync(home.root, { recursive: true, force: true });
   }
 }

@@ -1,4 +1,4 @@
-// Is a plan's cost what a cluster really pays? npm run bench:settle -- [WORKLOAD] [--no-steering]
+// Is a plan's cost what a cluster really pays? npm run bench:settle -- [LIST.json] [--no-steering] [--pools-first]
 // The pods are made first and the pools last, so the operator sees the same input as `amarre plan`.
 // With --pools-first the pods arrive while nodes are launched, as they would in a rollout.
 import { readFileSync } from "node:fs";
@@ -16,13 +16,17 @@ import { install } from "../src/sdk/install.ts";
 import { createLogger } from "../src/sdk/log.ts";
 import { eventually } from "../src/testing/eventually.ts";
 import { onCluster, printMachine } from "./lab.ts";
+import { services } from "./plan-inputs.ts";
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: { "no-steering": { type: "boolean" }, "pools-first": { type: "boolean" } },
 });
-const workload = positionals[0] ?? "../shared/workloads/mixed-2000.json";
-const { items }: { items: KubeObject[] } = JSON.parse(readFileSync(workload, "utf8"));
+const [workload] = positionals;
+const list = workload
+  ? readFileSync(workload, "utf8")
+  : JSON.stringify({ apiVersion: "v1", kind: "List", items: services(2000) });
+const { items }: { items: KubeObject[] } = JSON.parse(list);
 const annotations = flags["no-steering"] ? { [steeringAnnotation]: "off" } : undefined;
 const pools = items
   .filter((item) => isKind(item, NodePool))
@@ -34,7 +38,7 @@ const stillMs = 30_000;
 
 printMachine();
 await onCluster(["--simulated"], async ({ client, amarre }) => {
-  const plan: PlanDocument = JSON.parse(amarre("plan", "-f", workload, "-o", "json"));
+  const plan: PlanDocument = JSON.parse(amarre(["plan", "-f", "-", "-o", "json"], list));
   const wanted = plan.launch.flatMap(({ pods }) => pods).length;
   const ending = new AbortController();
   const informer = new Informer(Pod);
