@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { chmod, rm } from "node:fs/promises";
 import { type BuildOptions, build } from "esbuild";
 
@@ -8,7 +7,6 @@ const shared: BuildOptions = {
   format: "esm",
   target: "node20.19",
   logLevel: "warning",
-  loader: { ".csv": "text" },
   external: ["pg-native"],
   // Bundled CommonJS libraries still call require() for Node's own modules.
   banner: {
@@ -16,39 +14,36 @@ const shared: BuildOptions = {
   },
 };
 
-const present = (entries: Record<string, string>): Record<string, string> =>
-  Object.fromEntries(Object.entries(entries).filter(([, path]) => existsSync(path)));
-
 const targets: readonly (BuildOptions & { outdir: string })[] = [
   // The package's exports. Users' schemas and ours must come from one copy of zod.
   {
     outdir: "dist/lib",
-    entryPoints: present({ sdk: "src/sdk/index.ts", kinds: "src/kinds/index.ts", testing: "src/testing/index.ts" }),
+    entryPoints: { sdk: "src/sdk/index.ts", kinds: "src/kinds/index.ts", testing: "src/testing/index.ts" },
     splitting: true,
     external: ["zod"],
   },
   // Split, so that a command loads only its own code.
   {
     outdir: "dist/cli",
-    entryPoints: present({
+    entryPoints: {
       amarre: "src/cli/amarre.ts",
       quickstart: "src/cli/quickstart.ts",
       supervisor: "src/lab/supervisor.ts",
-    }),
+    },
     splitting: true,
   },
   // What images hold. Each file stands alone.
   {
     outdir: "dist/app",
     outExtension: { ".js": ".mjs" },
-    entryPoints: present({
+    entryPoints: {
       nodes: "src/install/entry/nodes.ts",
       planner: "src/nodes/provision/planner-worker.ts",
       postgres: "src/install/entry/postgres.ts",
       agent: "src/postgres/agent/main.ts",
       storage: "src/install/entry/storage.ts",
       "storage-node": "src/install/entry/storage-node.ts",
-    }),
+    },
   },
 ];
 
@@ -58,4 +53,4 @@ await Promise.all(
     await build({ ...shared, ...target });
   }),
 );
-if (existsSync("dist/cli/amarre.js")) await chmod("dist/cli/amarre.js", 0o755);
+await chmod("dist/cli/amarre.js", 0o755);
