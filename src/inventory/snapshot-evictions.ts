@@ -6,11 +6,12 @@ import type { PodDisruptionBudget } from "../kube/generated/policy.ts";
 import { groupedBy, remembered, sortedBy } from "../planner/collections.ts";
 import type { Cause } from "../planner/result.ts";
 import type { Handover } from "../planner/snapshot.ts";
+import { handoverAnnotations } from "../sdk/handover.ts";
 import { requirementsOf, SelectorIndex } from "./snapshot-selectors.ts";
 
 export function handoverOf({ annotations = {} }: ObjectMeta): Handover | undefined {
-  const responder = annotations["amarre.dev/handover"];
-  const seconds = Number(annotations["amarre.dev/handover-seconds"]);
+  const responder = annotations[handoverAnnotations.responder];
+  const seconds = Number(annotations[handoverAnnotations.seconds]);
   return responder ? { responder, seconds: Math.max(0, seconds || 0) } : undefined;
 }
 

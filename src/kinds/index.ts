@@ -14,6 +14,7 @@ export * from "../kube/generated/policy.ts";
 export * from "../kube/generated/rbac.ts";
 export * from "../kube/generated/scheduling.ts";
 export * from "../kube/generated/storage.ts";
+export { Handover } from "../sdk/handover.ts";
 export { AKSNodeClass } from "./aks-node-class.ts";
 export { Cluster } from "./cluster.ts";
 export { clusterLabels, clusterPhases } from "./cluster-names.ts";

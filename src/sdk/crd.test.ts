@@ -77,6 +77,7 @@ describe("on the real API server", () => {
     AKSNodeClass: {},
     Cluster: { storage: { size: "1Gi" } },
     EC2NodeClass: { role: "r", subnetSelectorTerms: terms, securityGroupSelectorTerms: terms, amiSelectorTerms: terms },
+    Handover: { pod: { name: "a", uid: "b" }, nodeName: "n", responder: "surge", reason: "Drifted" },
     LocalNodeClass: {},
     LocalVolume: {
       nodeName: "a",

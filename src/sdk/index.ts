@@ -12,6 +12,7 @@ export {
   operator,
   type Result,
 } from "./controller.ts";
+export { Handover, handoverAnnotations, handoverTiming } from "./handover.ts";
 export { install } from "./install.ts";
 export type { Logger } from "./log.ts";
 export { manifests } from "./manifests.ts";
