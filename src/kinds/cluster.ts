@@ -3,13 +3,15 @@ import type * as core from "../kube/generated/core.ts";
 import type { ObjectOf } from "../kube/kind.ts";
 import { resource } from "../sdk/resource.ts";
 import { immutable, opaque, quantity, withRules } from "../sdk/schema.ts";
+import { accessFields, managedAccessFields } from "./cluster-access.ts";
+import { identifier, line, objectName, reference } from "./cluster-fields.ts";
+import { monitoringFields } from "./cluster-monitoring.ts";
 import { defaultPostgresImage } from "./cluster-names.ts";
 import { parameters } from "./cluster-parameters.ts";
+import { postgresqlReplicationFields, replicationFields } from "./cluster-replication.ts";
+import { clusterConditions, clusterStatus } from "./cluster-status.ts";
+import { updateFields } from "./cluster-updates.ts";
 
-const objectName = z.string().min(1).max(253);
-const reference = z.strictObject({ name: objectName });
-const oneLine = /^[^\r\n]*$/;
-const identifier = z.string().min(1).max(63).regex(oneLine, "expected one line");
 const statements = z.array(z.string()).max(100);
 const amounts = z.record(z.string(), quantity());
 
@@ -66,14 +68,8 @@ const affinity = z.strictObject({
 
 const postgresql = z.strictObject({
   parameters: parameters.optional(),
-  pg_hba: z.array(z.string().max(1024).regex(oneLine, "expected one line")).max(200).optional(),
-  synchronous: z
-    .strictObject({
-      method: z.enum(["any"]),
-      number: z.int().min(1),
-      dataDurability: z.enum(["required", "preferred"]).default("required"),
-    })
-    .optional(),
+  pg_hba: z.array(line(1024)).max(200).optional(),
+  ...postgresqlReplicationFields,
 });
 
 const spec = withRules(
@@ -92,10 +88,11 @@ const spec = withRules(
     priorityClassName: objectName.optional(),
     bootstrap: immutable(z.strictObject({ initdb: initdb.prefault({}) })).prefault({}),
     postgresql: postgresql.optional(),
-    enablePDB: z.boolean().optional(),
-    /** Seconds to wait, beyond the heartbeats' time-out, before replacing a silent primary. */
-    failoverDelay: z.int().min(0).max(86_400).optional(),
-    primaryUpdateStrategy: z.enum(["unsupervised"]).optional(),
+    managed: z.strictObject({ ...managedAccessFields }).optional(),
+    ...accessFields,
+    ...monitoringFields,
+    ...replicationFields,
+    ...updateFields,
   }),
   {
     rule: "!has(self.postgresql) || !has(self.postgresql.synchronous) || self.postgresql.synchronous.number < self.instances",
@@ -107,20 +104,8 @@ const spec = withRules(
 export const Cluster = resource("postgresql.cnpg.io/v1", "Cluster", {
   description: "A PostgreSQL primary and its streaming replicas.",
   spec,
-  status: z.object({
-    phase: z.string(),
-    phaseReason: z.string(),
-    instances: z.int(),
-    readyInstances: z.int(),
-    instanceNames: z.array(z.string()),
-    currentPrimary: z.string(),
-    targetPrimary: z.string(),
-    writeService: z.string(),
-    readService: z.string(),
-    systemID: z.string(),
-    timelineID: z.int(),
-  }),
-  conditions: ["Ready", "FailoverReady"],
+  status: clusterStatus,
+  conditions: clusterConditions,
   columns: [
     { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
     { name: "Instances", type: "integer", jsonPath: ".status.instances" },

@@ -1,0 +1,2 @@
+/** Metrics: fields of `spec`. */
+export const monitoringFields = {};
