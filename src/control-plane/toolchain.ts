@@ -48,6 +48,7 @@ const sources = {
   busybox: { apt: "busybox-static", dnf: "busybox", pacman: "busybox", static: true },
   "tini-static": { apt: "tini", dnf: "tini-static", zypper: "tini-static", static: true },
   bash: { apt: "bash" },
+  pgbouncer: { apt: "pgbouncer" },
   locale: { apt: "libc-bin", dnf: "glibc-common", pacman: "glibc", zypper: "glibc" },
   fallocate: utilLinux,
   blkid: utilLinux,

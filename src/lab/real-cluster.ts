@@ -10,6 +10,7 @@ import { egressSocket, egressTokenVariable, egressUser, proxyVariables } from ".
 import { machineOf } from "./fleet.ts";
 import { forward } from "./forward.ts";
 import type { Home } from "./home.ts";
+import { builderOnHost, imageProvider } from "./images/on-demand.ts";
 import { registry } from "./images/registry.ts";
 import { readShelf } from "./images/shelf.ts";
 import { keepChild, keepServers } from "./keep-running.ts";
@@ -32,7 +33,9 @@ export async function serveRealCluster(
   forward(hostSocket, { host: gateway, port: ports.api });
   await createBridge();
   await mkdir(home.controlPlane, { recursive: true, mode: 0o700 });
-  await listen(createServer(registry({ images: () => readShelf(home), standIns: !egress })), gateway, ports.registry);
+  const provide = imageProvider(home, egress ? undefined : builderOnHost(home, { ...process.env }));
+  const images = registry({ images: () => readShelf(home), standIns: !egress, provide });
+  await listen(createServer(images), gateway, ports.registry);
   const proxyUrl = egress ? await serveEgress(home) : undefined;
   // The user's proxy cannot be reached from this network, and does not lead to it.
   for (const name of proxyVariables) delete process.env[name];

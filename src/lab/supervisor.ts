@@ -5,13 +5,14 @@ import { Server } from "node:net";
 import { messageOf } from "../kube/errors.ts";
 import { egressProxy, egressSocket, egressTokenVariable } from "./egress.ts";
 import { homeAt } from "./home.ts";
+import { shelveOnDemand } from "./images/on-demand.ts";
 import { log } from "./keep-running.ts";
 import { serveRealCluster } from "./real-cluster.ts";
 import { serveSimulatedCluster } from "./simulated-cluster.ts";
 import { readState } from "./state.ts";
 import { writeStored } from "./stored.ts";
 
-const [role, root = ""] = process.argv.slice(2);
+const [role, root = "", imageName = ""] = process.argv.slice(2);
 const home = homeAt(root);
 
 /**
@@ -46,6 +47,11 @@ async function supervise(): Promise<void> {
 if (role === "egress") {
   await rm(egressSocket, { force: true });
   egressProxy(process.env[egressTokenVariable] ?? "", process.env).listen(egressSocket);
+} else if (role === "image") {
+  await shelveOnDemand(home, imageName).catch((error: unknown) => {
+    console.error(messageOf(error));
+    process.exit(1);
+  });
 } else {
   // One stray failure must not switch off every node.
   process.on("unhandledRejection", (error) => console.error(error));

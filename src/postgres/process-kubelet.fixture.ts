@@ -13,6 +13,7 @@ import type { Client } from "../kube/client.ts";
 import { codeOf } from "../kube/errors.ts";
 import { PersistentVolumeClaim, Pod, Secret } from "../kube/generated/core.ts";
 import { keyOf, type ObjectKey, type Stored } from "../kube/kind.ts";
+import { postgresVersionOf } from "../lab/images/names.ts";
 
 /** PostgreSQL refuses to run as root. */
 const owner = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
@@ -187,7 +188,7 @@ export class ProcessKubelet {
     ]);
     const env = {
       ...Object.fromEntries(declared),
-      PATH: `${this.bin}:/usr/bin:/bin`,
+      PATH: `${await this.#binOf(pod)}:/usr/bin:/bin`,
       KUBECONFIG: kubeconfig,
       PGHOST: join(folder, "run"),
       PGPORT: port,
@@ -201,6 +202,12 @@ export class ProcessKubelet {
     const args = ["--max-semi-space-size=1", join(this.#root, "agent.mjs")];
     const agent = spawn(process.execPath, args, { ...owner, env, cwd: folder, stdio: ["ignore", log, log] });
     return { uid, host, port, peerPort, volume, folder, agent };
+  }
+
+  /** An image that the lab knows gives its version of PostgreSQL, and any other the test bed's. */
+  async #binOf({ spec }: Pod): Promise<string> {
+    const version = postgresVersionOf(spec?.containers[0]?.image ?? "");
+    return version ? join(await findPostgres(version, { openToAllUsers: owner !== undefined }), "bin") : this.bin;
   }
 
   async #mountSecrets({ metadata, spec }: Stored<Pod>, folder: string): Promise<void> {

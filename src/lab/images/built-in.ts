@@ -11,6 +11,7 @@ import { buildPostgresImage } from "../../image/postgres-image.ts";
 import type { Program } from "../../image/programs.ts";
 import type { Home } from "../home.ts";
 import { findPrograms } from "../node/system.ts";
+import { defaultPostgresVersion, postgresRepository } from "./names.ts";
 import { layersFolder, type NamedImage, shelve } from "./shelf.ts";
 
 export const sandboxImage = "registry.k8s.io/pause:3.10";
@@ -20,7 +21,6 @@ const pauseRepositories = [
   "public.ecr.aws/eks-distro/kubernetes/pause",
   "mcr.microsoft.com/oss/kubernetes/pause",
 ];
-export const postgresVersions = ["18.6"];
 /** `.internal` is reserved for private use, so no public registry can answer for it. */
 export const amarreRepository = "amarre.internal/amarre";
 const volumePrograms = [
@@ -36,9 +36,7 @@ const volumePrograms = [
 
 /** Builds them, offers them to the cluster's nodes, and returns the name of Amarre's. */
 export async function shelveBuiltInImages(home: Home, options: FetchOptions): Promise<string> {
-  const store = join(cacheFolder(), "layers-v1");
-  const [busybox, tini] = [await findProgram("busybox", options), await findProgram("tini-static", options)];
-  const base = await buildBaseLayer({ busybox, tini }, store);
+  const [store, base, tini] = [layerStore(), await baseLayer(options), await findProgram("tini-static", options)];
   const tools = { node: await findNode(options), tini, volume: await findPrograms(volumePrograms, options) };
   const runtime = await buildRuntimeLayer(tools, store);
   // The top layer changes with each build of Amarre, so it goes with the cluster rather than pile up in the cache.
@@ -48,25 +46,24 @@ export async function shelveBuiltInImages(home: Home, options: FetchOptions): Pr
     { names: [sandboxImage, ...pauseRepositories.map((name) => `${name}:*`)], image: pauseImage(base) },
     { names: ["docker.io/library/busybox:*"], image: busyboxImage(base) },
     { names: [amarreName], image: amarre },
+    await postgresImage(defaultPostgresVersion, base, options),
   ];
-  for (const version of postgresVersions) images.push(await postgres(version, base, store, options));
   await shelve(home, images);
   return amarreName;
 }
 
-async function postgres(wanted: string, base: Layer, store: string, options: FetchOptions): Promise<NamedImage> {
-  const tools = { prefix: await findPostgres(wanted, options), bash: await findProgram("bash", options) };
-  const { image, version } = await buildPostgresImage(base, { ...tools, locale: await findProgram("locale") }, store);
-  return { names: postgresNames(version), image };
+export const layerStore = (): string => join(cacheFolder(), "layers-v1");
+
+export async function baseLayer(options: FetchOptions): Promise<Layer> {
+  const [busybox, tini] = [await findProgram("busybox", options), await findProgram("tini-static", options)];
+  return buildBaseLayer({ busybox, tini }, layerStore());
 }
 
-/** The tags that CloudNativePG publishes for a version such as `18.6`. */
-export function postgresNames(version: string): string[] {
-  const flavours = ["minimal", "standard", "system"];
-  const suffixes = ["", ...["trixie", "bookworm"].flatMap((os) => flavours.map((flavour) => `-${flavour}-${os}`))];
-  return [version, version.replace(/\..*/, "")].flatMap((tag) =>
-    suffixes.map((suffix) => `ghcr.io/cloudnative-pg/postgresql:${tag}${suffix}`),
-  );
+export async function postgresImage(wanted: string, base: Layer, options: FetchOptions): Promise<NamedImage> {
+  const [prefix, bash] = [await findPostgres(wanted, options), await findProgram("bash", options)];
+  const tools = { prefix, bash, locale: await findProgram("locale") };
+  const { image, version } = await buildPostgresImage(base, tools, layerStore());
+  return { names: [`${postgresRepository}:${version}`], image };
 }
 
 /** A distribution's Node.js is a shared library that reads parts of itself from /usr/share, so it cannot be moved. */

@@ -10,6 +10,8 @@ export interface RegistryOptions {
   images(): Promise<readonly NamedImage[]>;
   /** Whether a name with the tag `*` answers for every tag. Off when the real image can be pulled instead. */
   readonly standIns: boolean;
+  /** The name on the shelf that answers for `name`, if any, once it is there. */
+  provide?(name: string): Promise<string | undefined>;
 }
 
 export function registry(options: RegistryOptions): RequestListener {
@@ -33,11 +35,10 @@ async function serve(request: IncomingMessage, response: ServerResponse, options
     void begin(type, digest, Buffer.byteLength(json)).end(json);
 
   if (what === "manifests") {
-    const named = (tag = "") => images.find(({ names }) => names.includes(`${host}/${repository}:${tag}`));
-    const host = searchParams.get("ns") ?? request.headers.host;
+    const source = `${searchParams.get("ns") ?? request.headers.host}/${repository}`;
     const found = reference?.includes(":")
       ? images.find(({ image }) => image.manifest.digest === reference)
-      : (named(reference) ?? (options.standIns ? named("*") : undefined));
+      : await findTagged(source, reference ?? "", options);
     if (found) return send(mediaTypes.manifest, found.image.manifest);
   } else if (what === "blobs") {
     const config = images.find(({ image }) => image.config.digest === reference)?.image.config;
@@ -51,4 +52,13 @@ async function serve(request: IncomingMessage, response: ServerResponse, options
   }
   const code = what === "blobs" ? "BLOB_UNKNOWN" : "MANIFEST_UNKNOWN";
   response.writeHead(404, { "content-type": "application/json" }).end(JSON.stringify({ errors: [{ code }] }));
+}
+
+async function findTagged(source: string, tag: string, options: RegistryOptions): Promise<NamedImage | undefined> {
+  const named = async (name = "") => (await options.images()).find(({ names }) => names.includes(name));
+  return (
+    (await named(`${source}:${tag}`)) ??
+    (options.standIns ? await named(`${source}:*`) : undefined) ??
+    named(await options.provide?.(`${source}:${tag}`))
+  );
 }
