@@ -6,6 +6,7 @@ import { NodeClaim } from "../kinds/node-claim.ts";
 import { Client } from "../kube/client.ts";
 import { ConfigMap, Namespace, Pod, Secret } from "../kube/generated/core.ts";
 import type { DraftOf, MergePatch, ObjectKey } from "../kube/kind.ts";
+import { postgresRepository } from "../lab/images/names.ts";
 import { crdOf } from "../sdk/crd.ts";
 import { install, permissions, run } from "../sdk/index.ts";
 import { createLogger } from "../sdk/log.ts";
@@ -25,6 +26,8 @@ export class TestBed {
   kubelet: ProcessKubelet | undefined;
   #operator: { stop: AbortController; done: Promise<void>; client: Client } | undefined;
   #namespaces = 0;
+  /** Of a Cluster that names no image. */
+  #image: Pick<Spec, "imageName"> = {};
 
   private constructor(plane: TestPlane, client: Client) {
     [this.plane, this.client] = [plane, client];
@@ -40,6 +43,7 @@ export class TestBed {
       ...permissions(postgresOperator("amarre"), "default"),
     ]);
     await bed.startOperator();
+    if (postgres) bed.#image = { imageName: `${postgresRepository}:${postgres}` };
     if (postgres) bed.kubelet = await ProcessKubelet.start(bed.client, plane.plane, postgres);
     return bed;
   }
@@ -75,7 +79,7 @@ export class TestBed {
 
   async create(spec: Partial<Spec> = {}, where: Partial<ObjectKey> = {}): Promise<TestCluster> {
     const key = { name: where.name ?? "base", namespace: where.namespace ?? (await this.namespace()) };
-    await this.client.create(Cluster, { metadata: key, spec: { storage: { size: "1Gi" }, ...spec } });
+    await this.client.create(Cluster, { metadata: key, spec: { storage: { size: "1Gi" }, ...this.#image, ...spec } });
     return new TestCluster(this, key);
   }
 

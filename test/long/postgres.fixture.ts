@@ -77,7 +77,7 @@ export async function recovers(): Promise<void> {
 
 /** Declares tests for each version in `POSTGRES_VERSIONS`. */
 export function underWrites(tests: () => void): void {
-  describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])(
+  describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "17.10", "16.14"])(
     "PostgreSQL %s under writes",
     (version) => {
       beforeAll(async () => {
