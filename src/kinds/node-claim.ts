@@ -10,6 +10,8 @@ export const claimAnnotations = {
   hourlyPrice: "amarre.dev/hourly-price",
   /** A JSON list of the `namespace/name` of each pod that the claim was planned for. Removed once the node opens. */
   plannedPods: "amarre.dev/planned-pods",
+  /** Of the labels and annotations in the pool's template when the claim was made. */
+  templateDigest: "amarre.dev/template-digest",
 } as const;
 
 const labelColumn = (name: string, label: string) => ({
@@ -32,8 +34,23 @@ export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
     nodeName: z.string(),
     capacity: resourceList,
     allocatable: resourceList,
+    /** What the machine was built from. */
+    imageID: z.string(),
+    kubernetesVersion: z.string(),
+    nodeClassDigest: z.string(),
+    /** Why the node goes whatever the budgets say: `Interrupted` or `Unhealthy`. A claim that has this is deleted. */
+    removal: z.object({ reason: z.string(), message: z.string(), deadline: z.string() }),
   }),
-  conditions: ["Launched", "Registered", "Initialized", "Consolidatable", "Drained", "Ready"],
+  conditions: [
+    "Launched",
+    "Registered",
+    "Initialized",
+    "Consolidatable",
+    "Drifted",
+    "Drained",
+    "VolumesDetached",
+    "Ready",
+  ],
   columns: [
     labelColumn("Type", nodeLabels.instanceType),
     labelColumn("Capacity", nodeLabels.capacityType),
@@ -43,6 +60,7 @@ export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
     { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
     { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
     { name: "ID", type: "string", jsonPath: ".status.providerID", priority: 1 },
+    { name: "Drifted", type: "string", jsonPath: '.status.conditions[?(@.type=="Drifted")].reason', priority: 1 },
     { ...labelColumn("NodePool", nodeLabels.nodePool), priority: 1 },
   ],
 });

@@ -27,3 +27,9 @@ export const systemTaint: Taint = { key: "CriticalAddonsOnly", value: "true", ef
 export const reservedAnnotation = "amarre.dev/reserved";
 /** On a NodePool, `"off"` leaves the placing of pods on its new nodes wholly to the scheduler. */
 export const steeringAnnotation = "amarre.dev/steering";
+/** On a NodePool, holds its kubelets at a version such as `1.33` or `1.33.4`. Without it they follow the control plane. */
+export const kubernetesVersionAnnotation = "amarre.dev/kubernetes-version";
+/** On a NodePool: for how long a node may be not Ready before it is replaced, or `Never`. */
+export const repairAfterAnnotation = "amarre.dev/repair-after";
+/** On a NodePool: how long a machine may take from its launch until its node is initialised. */
+export const startTimeoutAnnotation = "amarre.dev/start-timeout";

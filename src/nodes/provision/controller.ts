@@ -8,7 +8,7 @@ import { inParallel } from "../in-parallel.ts";
 import type { Market } from "../market.ts";
 import { needsNode } from "../pods.ts";
 import { Batch } from "./batch.ts";
-import { newClaim } from "./new-claim.ts";
+import { createClaim, newClaim } from "./new-claim.ts";
 import { observe, type ProvisionContext, provisionKinds } from "./observe.ts";
 import { crowdOf, nextOpeningStep } from "./opening.ts";
 import type { Planner } from "./planner-thread.ts";
@@ -83,7 +83,7 @@ async function launch(plan: Plan, waiting: Waiting, context: ProvisionContext): 
     const { nodePool, instanceType, capacityType, zone, hourlyPrice, pods } = planned;
     const pool = context.get(NodePool, nodePool);
     if (!pool) return;
-    const claim = await context.create(NodeClaim, newClaim(planned, pool)).then(
+    const claim = await createClaim(newClaim(planned, pool), context).then(
       ({ metadata }) => metadata.name,
       (error: unknown) => {
         // A lasting refusal, such as an admission policy's, must not hold up the other pools.
