@@ -3,6 +3,7 @@ import type { ObjectOf } from "../kube/kind.ts";
 import { resource } from "../sdk/resource.ts";
 import { immutable } from "../sdk/schema.ts";
 import { nodeLabels } from "./node-labels.ts";
+import { moveStatus } from "./node-move.ts";
 import { nodeSpec, resourceList } from "./node-pool.ts";
 
 export const claimAnnotations = {
@@ -40,6 +41,7 @@ export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
     nodeClassDigest: z.string(),
     /** Why the node goes whatever the budgets say: `Interrupted` or `Unhealthy`. A claim that has this is deleted. */
     removal: z.object({ reason: z.string(), message: z.string(), deadline: z.string() }),
+    ...moveStatus,
   }),
   conditions: [
     "Launched",
@@ -47,6 +49,7 @@ export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
     "Initialized",
     "Consolidatable",
     "Drifted",
+    "Disrupting",
     "Drained",
     "VolumesDetached",
     "Ready",
@@ -59,6 +62,7 @@ export const NodeClaim = resource("karpenter.sh/v1", "NodeClaim", {
     { name: "USD/hour", type: "string", jsonPath: ".metadata.annotations.amarre\\.dev/hourly-price" },
     { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
     { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+    { name: "Move", type: "string", jsonPath: ".status.move.phase", priority: 1 },
     { name: "ID", type: "string", jsonPath: ".status.providerID", priority: 1 },
     { name: "Drifted", type: "string", jsonPath: '.status.conditions[?(@.type=="Drifted")].reason', priority: 1 },
     { ...labelColumn("NodePool", nodeLabels.nodePool), priority: 1 },
