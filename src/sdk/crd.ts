@@ -35,7 +35,7 @@ export function crdOf({ apiVersion, kind, plural, namespaced, definition }: Reso
     name: apiVersion.slice(group.length + 1),
     served: true,
     storage: true,
-    schema: { openAPIV3Schema: { ...openApiOf(root, kind), description } },
+    schema: { openAPIV3Schema: { ...openApiOf(root, kind, definition.keepUnknownFields), description } },
     subresources: { status: {}, scale },
     additionalPrinterColumns: columns,
   };
@@ -54,7 +54,7 @@ export function crdOf({ apiVersion, kind, plural, namespaced, definition }: Reso
 
 type Path = readonly (string | number)[];
 
-function openApiOf(root: z.ZodType, kind: string): JSONSchemaProps {
+function openApiOf(root: z.ZodType, kind: string, keepUnknownFields = false): JSONSchemaProps {
   function refuse(path: Path, what: string, instead: string): never {
     const field = path.filter((part) => part !== "properties").join(".");
     throw new Error(`${kind} ${field}: a CRD cannot express ${what}; use ${instead}`);
@@ -72,6 +72,7 @@ function openApiOf(root: z.ZodType, kind: string): JSONSchemaProps {
       if (lost) refuse(path, ...lost);
       // The API server checks a default against the rules before it fills in the defaults inside it.
       if (type === "prefault") jsonSchema.default = z.parse(zodSchema, undefined);
+      if (keepUnknownFields && type === "object" && path[1] === "spec") jsonSchema.additionalProperties = {};
       const replacement = overrides.get(zodSchema)?.openApi;
       if (replacement) Object.assign(jsonSchema, replacement);
       else if (!expressible.has(type) && !(type === "unknown" && path.at(-1) === "additionalProperties"))

@@ -30,6 +30,11 @@ export interface ResourceDefinition<
   readonly categories?: readonly string[];
   /** What `kubectl get` shows after NAME. The default is AGE. */
   readonly columns?: readonly CustomResourceColumnDefinition[];
+  /**
+   * The API server drops undeclared fields of the spec before a webhook sees them. This stores them instead, and turns
+   * off its strict validation, for an operator that refuses them itself.
+   */
+  readonly keepUnknownFields?: boolean;
   readonly scale?: CustomResourceSubresourceScale;
 }
 
