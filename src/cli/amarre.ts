@@ -4,6 +4,7 @@ import { downCommand } from "./down.ts";
 import { envCommand } from "./env.ts";
 import { exitOnError } from "./exit.ts";
 import { explainCommand } from "./explain.ts";
+import { labCommand } from "./lab.ts";
 import { pgCommand } from "./pg.ts";
 import { planCommand } from "./plan.ts";
 import { upCommand } from "./up.ts";
@@ -13,7 +14,7 @@ const program = new Command("amarre")
   .description("Just-in-time Kubernetes nodes that know where the data lives")
   .showSuggestionAfterError();
 
-program.addCommand(upCommand).addCommand(downCommand).addCommand(envCommand);
+program.addCommand(upCommand).addCommand(downCommand).addCommand(envCommand).addCommand(labCommand);
 program.addCommand(planCommand).addCommand(explainCommand);
 program.addCommand(pgCommand);
 

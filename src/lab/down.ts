@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { readdir, rm, rmdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { removeCgroup } from "./cgroups.ts";
+import { thawChildren } from "./freezer.ts";
 import { asTyped, type Home, isRoot, unlessMissing, withLock } from "./home.ts";
 import { releaseLoopDevices } from "./loop-devices.ts";
 import { killTree } from "./process-identity.ts";
@@ -29,6 +30,7 @@ export async function isUnused(home: Home): Promise<boolean> {
 
 /** Ends all that runs, and keeps the data. */
 export async function halt(home: Home, state: ClusterState): Promise<void> {
+  await thawChildren(state.cgroups);
   if (state.supervisor) await killTree(state.supervisor);
   await removeCgroup(state.cgroups);
   if (!state.simulated) await releaseLoopDevices(home.nodes);

@@ -11,6 +11,8 @@ export interface Fleet {
   /** A second launch under one name returns the first one's machine. */
   launch(name: string, request: MachineRequest): Promise<Machine>;
   remove(name: string): Promise<void>;
+  /** Runs `work` while nothing else is done to that machine. */
+  inTurn<T>(name: string, work: () => Promise<T>): Promise<T>;
 }
 
 export function machineOf(name: string, request: MachineRequest): Machine {
@@ -55,6 +57,7 @@ export async function openFleet(folder: string, machines: Machines): Promise<Fle
   }
 
   return {
+    inTurn,
     list: () => [...known.values()],
     get: (name) => known.get(name),
     launch: (name, request) => inTurn(name, async () => known.get(name) ?? launch(machineOf(name, request))),

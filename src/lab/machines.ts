@@ -1,4 +1,5 @@
 import type { Host, Machine } from "../providers/local/machine-api.ts";
+import type { Faults } from "./faults.ts";
 
 /**
  * What the machine API serves: real nodes, or simulated ones. The API keeps the list of machines, and never has two
@@ -6,6 +7,7 @@ import type { Host, Machine } from "../providers/local/machine-api.ts";
  */
 export interface Machines {
   readonly host: Host;
+  readonly faults: Faults;
   /**
    * Switches a machine on; its Node registers afterwards. After a restart of the cluster this is called again for each
    * machine, whose Node and disks may then exist. Throws `NoRoom` when the host cannot carry it.

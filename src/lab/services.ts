@@ -4,10 +4,12 @@ import type { Server } from "node:net";
 import { join } from "node:path";
 import type { ControlPlane } from "../control-plane/servers.ts";
 import { issueCertificate } from "../kube/x509.ts";
+import { serveOrders } from "./control.ts";
 import { openFleet } from "./fleet.ts";
 import { giveToUser, type Home } from "./home.ts";
 import { machineServer } from "./machine-server.ts";
 import type { Machines } from "./machines.ts";
+import { obey } from "./orders.ts";
 import { keepToken } from "./secret.ts";
 import type { MachineApiAccess } from "./state.ts";
 
@@ -34,6 +36,7 @@ export async function serveMachines(
   const token = await keepToken(join(home.controlPlane, "machine-api.json"));
   const request = { commonName: "machine-api", usage: "server", hosts: [host], lifetimeDays: 3650 } as const;
   const fleet = await openFleet(home.machines, machines);
+  await serveOrders(home, (order) => obey(order, fleet, machines));
   const server = machineServer(await issueCertificate(authority, request), { host: machines.host, fleet, token });
   return { url: `https://${host}:${await listen(server, host, port)}`, token, ca: authority.cert };
 }

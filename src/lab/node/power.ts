@@ -5,6 +5,7 @@ import { createInterface } from "node:readline";
 import { describeExit, lastLines, run } from "../../control-plane/run.ts";
 import { findProgram } from "../../control-plane/toolchain.ts";
 import { type Cgroup, createCgroup, inCgroup, moveToLeaf, removeCgroup } from "../cgroups.ts";
+import { thaw } from "../freezer.ts";
 import { releaseLoopDevices } from "../loop-devices.ts";
 import { plugIn, unplug } from "../network.ts";
 import { enterScript } from "./boot-script.ts";
@@ -51,9 +52,11 @@ export async function powerOn({ disk, slot, cgroup, usr, registries }: Hardware)
   };
 
   async function powerOff(): Promise<void> {
-    child.kill("SIGKILL");
-    await removeCgroup(cgroup);
+    // First, or the kernel would tell each peer that its connection has closed.
     await unplug(slot);
+    child.kill("SIGKILL");
+    await thaw(cgroup);
+    await removeCgroup(cgroup);
     await releaseLoopDevices(disk);
   }
 

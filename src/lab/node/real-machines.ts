@@ -10,6 +10,8 @@ import { writeFiles } from "../../image/files.ts";
 import { hostArch } from "../../image/image.ts";
 import type { Machine } from "../../providers/local/machine-api.ts";
 import { type Cgroup, childOf, findHierarchies } from "../cgroups.ts";
+import type { Faults } from "../faults.ts";
+import { freeze, thaw } from "../freezer.ts";
 import type { Home } from "../home.ts";
 import { hostsFolder, readShelf } from "../images/shelf.ts";
 import { log, persist } from "../keep-running.ts";
@@ -19,6 +21,7 @@ import { readStored, writeStored } from "../stored.ts";
 import { initPath, initScript, type Service } from "./boot-script.ts";
 import { writeInto } from "./disk.ts";
 import { memoryGuard } from "./memory.ts";
+import { partitionRules } from "./partition.ts";
 import { type PoweredNode, powerOn } from "./power.ts";
 import { plantSeed, prepareSeed } from "./seed.ts";
 import { containerdService, credentialPaths, kubeletSettings, kubernetesServices, systemSettings } from "./settings.ts";
@@ -36,6 +39,14 @@ export interface Site {
   onBoot(machine: Machine, signal: AbortSignal): void;
 }
 
+interface Switched {
+  readonly machine: Machine;
+  readonly slot: number;
+  readonly node: Promise<PoweredNode>;
+  /** Fires when it is switched off on purpose. */
+  readonly removed: AbortController;
+}
+
 /** Written once a node's disk is whole. */
 const Placement = z.object({ slot: z.number() });
 
@@ -45,9 +56,10 @@ const shared = { system: "_system", seed: "_seed" } as const;
 export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Site): Promise<Machines> {
   const folderOf = (name: string) => join(home.nodes, name);
   const diskOf = (name: string) => join(folderOf(name), "disk");
+  const cgroupOf = (name: string) => childOf(cgroup, `node-${name}`);
   const placementOf = (name: string) => join(folderOf(name), "node.json");
   const hierarchies = await findHierarchies();
-  const running = new Map<string, { node: Promise<PoweredNode>; removed: AbortController }>();
+  const running = new Map<string, Switched>();
   const admitNode = memoryGuard(freemem, () => performance.now());
   const taken = new Map<string, number>();
 
@@ -55,7 +67,7 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
     const init = initScript({ hostname: name, slot, hierarchies, containerd: containerdService(proxyUrl), services });
     await writeInto(disk, { ...systemSettings(name, slot), [initPath]: init });
     const usr = join(folderOf(shared.system), "usr");
-    return powerOn({ disk, slot, cgroup: childOf(cgroup, `node-${name}`), usr, registries: hostsFolder(home) });
+    return powerOn({ disk, slot, cgroup: cgroupOf(name), usr, registries: hostsFolder(home) });
   }
 
   function freeSlot(): number {
@@ -85,7 +97,7 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
       await writeCredentials(disk, name, slot, await plane);
       return boot(name, disk, slot, kubernetesServices(machine, slot));
     })();
-    running.set(name, { node: starting, removed });
+    running.set(name, { machine, slot, node: starting, removed });
     const node = await starting;
     const stopped = new AbortController();
     onBoot(machine, stopped.signal);
@@ -100,6 +112,31 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
     });
   }
 
+  async function switchOff(name: string): Promise<void> {
+    const { node, removed } = running.get(name) ?? {};
+    removed?.abort();
+    // A node that failed to boot has switched itself off.
+    await node?.then(({ powerOff }) => powerOff(), log);
+  }
+
+  function powered(name: string): Promise<PoweredNode> {
+    const switched = running.get(name);
+    if (switched && !switched.removed.signal.aborted) return switched.node;
+    throw new Error(`${name} has no power; switch it on with: amarre lab heal ${name}`);
+  }
+
+  const faults: Faults = {
+    kill: switchOff,
+    freeze: async (name) => powered(name).then(() => freeze(cgroupOf(name))),
+    partition: async (name, from) => void (await (await powered(name)).exec("nft", [partitionRules(from)])),
+    async heal(name) {
+      const switched = running.get(name);
+      if (switched?.removed.signal.aborted) return switchOn(switched.machine, switched.slot, new AbortController());
+      await thaw(cgroupOf(name));
+      await (await powered(name)).exec("nft", [partitionRules(undefined)]);
+    },
+  };
+
   await mkdir(home.nodes, { recursive: true, mode: 0o700 });
   for (const name of await readdir(home.nodes)) {
     const placement = await readStored(placementOf(name), Placement);
@@ -112,14 +149,12 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
 
   return {
     host: { simulated: false, largest: { arch: hostArch, millicpu: cpus().length * 1000, memoryBytes: totalmem() } },
+    faults,
     async start(machine) {
       await switchOn(machine, taken.get(machine.name) ?? (await makeDisk(machine.name)), new AbortController());
     },
     async remove(name) {
-      const { node, removed } = running.get(name) ?? {};
-      removed?.abort();
-      // A node that failed to boot has switched itself off.
-      await node?.then(({ powerOff }) => powerOff(), log);
+      await switchOff(name);
       running.delete(name);
       await rm(placementOf(name), { force: true });
       taken.delete(name);

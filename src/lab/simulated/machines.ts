@@ -24,9 +24,21 @@ export function simulatedMachines(client: Client, signal: AbortSignal, options: 
   const simulation = { client, signal, log };
   const wakePodsOf = simulatePods(simulation, (name) => nodes.live(name));
   const nodes = simulateNodes(simulation, heartbeatMs, wakePodsOf);
+  const silence = async (name: string) => nodes.switchOff(name);
+  const resume = async (name: string) => nodes.resume(name);
   return {
     host: { simulated: true },
+    // All that such a node does is talk to the API server.
+    faults: {
+      kill: silence,
+      freeze: silence,
+      async partition(name, from) {
+        if (from !== "nodes") return silence(name);
+        throw new Error("simulated nodes never talk to one another; use --from api, or real nodes");
+      },
+      heal: resume,
+    },
     start: nodes.switchOn,
-    remove: async (name) => nodes.switchOff(name),
+    remove: silence,
   };
 }

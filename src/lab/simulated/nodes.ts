@@ -9,6 +9,8 @@ import { follow, type Simulation, workAfter } from "./simulation.ts";
 export interface SimulatedNodes {
   switchOn(machine: Machine): Promise<void>;
   switchOff(name: string): void;
+  /** Switches on a machine that has registered before. */
+  resume(name: string): void;
   /** The Node, while it exists and its machine is on. */
   live(name: string): Node | undefined;
 }
@@ -51,6 +53,11 @@ export function simulateNodes(
     onLive(name);
   }
 
+  function resume(name: string): void {
+    on.add(name);
+    wake(name);
+  }
+
   const nodes = follow(simulation, Node, (before, node) => {
     if (before && !node) addresses.release(before.metadata.name);
     if (!node) return;
@@ -71,9 +78,9 @@ export function simulateNodes(
           if (!isApiError(error, 409)) throw error;
         });
       }
-      on.add(name);
-      wake(name);
+      resume(name);
     },
+    resume,
     switchOff: (name) => void on.delete(name),
   };
 }
