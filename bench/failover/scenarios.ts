@@ -1,0 +1,77 @@
+import { readOverview } from "../../src/postgres/overview.ts";
+import { eventually } from "../../src/testing/eventually.ts";
+import type { Drill, Place, Roles, Undo } from "../../test/drill.fixture.ts";
+import type { WritersOptions } from "../../test/writers.fixture.ts";
+
+export interface Route extends WritersOptions {
+  readonly label: string;
+  readonly targetMs: number;
+  readonly errorFree?: boolean;
+}
+
+export interface Scenario {
+  readonly name: string;
+  /** The only size that it applies to. */
+  readonly instances?: number;
+  readonly routes: readonly Route[];
+  prepare?(drill: Drill): Promise<Undo>;
+  /** Resolves once the Cluster has answered the fault. */
+  strike(drill: Drill, roles: Roles): Promise<Undo | undefined>;
+}
+
+const readWrite = (targetMs: number): Route => ({ label: "-rw", targetMs });
+
+/** Strikes at the primary, and waits for the next. */
+const depose =
+  (fault: (drill: Drill, primary: Place) => Promise<Undo | undefined>): Scenario["strike"] =>
+  async (drill, { primary }) => {
+    const undo = await fault(drill, primary);
+    await eventually("a new primary", async () => (await drill.roles()).primary.name !== primary.name);
+    return undo;
+  };
+
+const loseNode = depose((drill, primary) => drill.breakNode("kill", primary));
+
+function anyOf(standbys: readonly Place[]): Place {
+  const standby = standbys[Math.floor(Math.random() * standbys.length)];
+  if (!standby) throw new Error("the Cluster has no standby");
+  return standby;
+}
+
+const switchOver: Scenario["strike"] = async (drill, { standbys }) => void (await drill.switchOver(anyOf(standbys)));
+
+export const scenarios: readonly Scenario[] = [
+  {
+    name: "switchover",
+    routes: [{ label: "multi-host", through: "hosts", targetMs: 1000 }, readWrite(2000)],
+    strike: switchOver,
+  },
+  {
+    name: "postgres-killed",
+    routes: [readWrite(3000)],
+    strike: depose(async (drill, primary) => void (await drill.killPostgres(primary))),
+  },
+  {
+    name: "pod-deleted",
+    routes: [readWrite(3000)],
+    strike: depose(async (drill, primary) => void (await drill.deletePod(primary))),
+  },
+  { name: "node-lost", routes: [readWrite(8000)], strike: loseNode },
+  {
+    name: "node-lost-without-operator",
+    routes: [readWrite(8000)],
+    prepare: (drill) => drill.stopOperator(),
+    strike: loseNode,
+  },
+  {
+    name: "standby-lost",
+    instances: 2,
+    routes: [readWrite(8000)],
+    async strike(drill, { standbys }) {
+      const undo = await drill.breakNode("kill", anyOf(standbys));
+      const acks = async () => (await readOverview(drill.client, drill.key)).record.enabled.acks;
+      await eventually("the standby to be dropped", async () => (await acks()) === 0);
+      return undo;
+    },
+  },
+];

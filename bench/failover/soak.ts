@@ -1,0 +1,67 @@
+import { spawn } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { availableParallelism, cpus } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { readOverview } from "../../src/postgres/overview.ts";
+import type { Drill, Place } from "../../test/drill.fixture.ts";
+import { processesOn } from "../../test/writers.fixture.ts";
+
+const memoryTargetMib = 40;
+const leastBusyShare = 0.95;
+
+/** pgbench and a busy loop on every core must cause no election, and the agents must stay small meanwhile. */
+export async function soak(drill: Drill, seconds: number, report: (line: string, met: boolean) => void): Promise<void> {
+  const { primary, standbys } = await drill.settled();
+  const epoch = async () => (await readOverview(drill.client, drill.key)).record.epoch;
+  const pgbench = (...args: string[]) => drill.exec(primary, "pgbench", ...args, "app");
+  const firstEpoch = await epoch();
+  await pgbench("--initialize", "--scale=10");
+  const agents = await Promise.all([primary, ...standbys].map((place) => agentOn(drill, place)));
+  const writers = await drill.write();
+  // Commits wait for disks and for one another, so pgbench alone leaves some time idle.
+  const spin = `for (const end = Date.now() + ${seconds * 1000}; Date.now() < end; );`;
+  const loops = Array.from({ length: availableParallelism() }, () => spawn(process.execPath, ["-e", spin]));
+  try {
+    const before = cpuTimes();
+    const running = pgbench("--client=16", "--jobs=2", `--time=${seconds}`).catch(String);
+    let peakMib = 0;
+    while (!(await Promise.race([running, sleep(1000)])))
+      peakMib = Math.max(peakMib, ...(await Promise.all(agents.map(anonymousMib))));
+    const after = cpuTimes();
+    const busy = 1 - (after.idle - before.idle) / (after.total - before.total);
+    const output = await running;
+    const rate = /^tps = (\d+)/m.exec(output)?.[1];
+    if (!rate) console.error(output);
+    await writers.goOn();
+    const [elections, lost] = [(await epoch()) - firstEpoch, (await writers.lost()).length];
+    report(
+      `soak: ${seconds} s of pgbench on ${agents.length} instances at ${rate} transactions a second, cores ${(busy * 100).toFixed(0)}% busy: ${elections} elections, longest gap ${writers.longestGapMs()} ms, ${lost} rows lost`,
+      rate !== undefined && busy >= leastBusyShare && elections === 0 && lost === 0,
+    );
+    report(
+      `the largest agent's anonymous memory peaked at ${peakMib.toFixed(1)} MiB (target ${memoryTargetMib})`,
+      peakMib < memoryTargetMib,
+    );
+  } finally {
+    for (const loop of loops) loop.kill();
+    await writers.stop();
+  }
+}
+
+function cpuTimes(): { idle: number; total: number } {
+  const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
+  const times = cpus().map((cpu) => cpu.times);
+  return { idle: sum(times.map(({ idle }) => idle)), total: sum(times.flatMap((each) => Object.values(each))) };
+}
+
+async function agentOn({ lab }: Drill, { name, node }: Place): Promise<string> {
+  for (const pid of await processesOn(lab, node)) {
+    const [program = "", ...args] = (await readFile(`/proc/${pid}/cmdline`, "utf8").catch(() => "")).split("\0");
+    if (!program.includes("tini") && args.some((arg) => /\/agent\.m?js$/.test(arg))) return pid;
+  }
+  throw new Error(`the agent of ${name} does not run on ${node}`);
+}
+
+async function anonymousMib(pid: string): Promise<number> {
+  return Number(/^RssAnon:\s+(\d+) kB/m.exec(await readFile(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+}
