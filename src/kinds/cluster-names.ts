@@ -23,6 +23,9 @@ export function clusterNames(cluster: string) {
     readOnly: `${cluster}-ro`,
     read: `${cluster}-r`,
     app: `${cluster}-app`,
+    superuser: `${cluster}-superuser`,
+    /** All that the agents are told of certificates, roles and databases. */
+    agent: `${cluster}-agent`,
     ca: `${cluster}-ca`,
     server: `${cluster}-server`,
     replication: `${cluster}-replication`,

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { accessStatus } from "./cluster-access.ts";
 
 export const clusterStatus = z.object({
   phase: z.string(),
@@ -12,6 +13,7 @@ export const clusterStatus = z.object({
   readService: z.string(),
   systemID: z.string(),
   timelineID: z.int(),
+  ...accessStatus,
 });
 
-export const clusterConditions = ["Ready", "FailoverReady"] as const;
+export const clusterConditions = ["Ready", "FailoverReady", "CredentialsReady"] as const;

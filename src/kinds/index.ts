@@ -18,6 +18,8 @@ export { Handover } from "../sdk/handover.ts";
 export { AKSNodeClass } from "./aks-node-class.ts";
 export { Cluster } from "./cluster.ts";
 export { clusterLabels, clusterPhases } from "./cluster-names.ts";
+export { Database } from "./database.ts";
+export { DatabaseRole } from "./database-role.ts";
 export { EC2NodeClass } from "./ec2-node-class.ts";
 export { LocalNodeClass } from "./local-node-class.ts";
 export { NodeClaim } from "./node-claim.ts";

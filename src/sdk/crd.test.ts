@@ -76,6 +76,8 @@ describe("on the real API server", () => {
   const smallestSpecs: Record<string, object> = {
     AKSNodeClass: {},
     Cluster: { storage: { size: "1Gi" } },
+    Database: { cluster: { name: "base" }, name: "shop", owner: "app" },
+    DatabaseRole: { cluster: { name: "base" }, name: "reader" },
     EC2NodeClass: { role: "r", subnetSelectorTerms: terms, securityGroupSelectorTerms: terms, amiSelectorTerms: terms },
     Handover: { pod: { name: "a", uid: "b" }, nodeName: "n", responder: "surge", reason: "Drifted" },
     LocalNodeClass: {},
