@@ -37,7 +37,14 @@ export async function runOnHost(
     program: { path: process.execPath, libraryPath: [] },
     args: [...nodeFlags.reverse(), packagePath("dist", "app", basename(bundle))],
     // A metrics port would be open on all of the host's addresses. One identity lets a restart lead again at once.
-    env: { ...Object.fromEntries(variables), METRICS_PORT: undefined, POD_UID: "host", KUBECONFIG: kubeconfig },
+    env: {
+      ...Object.fromEntries(variables),
+      METRICS_PORT: undefined,
+      WEBHOOK_HOST: "127.0.0.1",
+      WEBHOOK_PORT: "0",
+      POD_UID: "host",
+      KUBECONFIG: kubeconfig,
+    },
     logFile: join(home.logs, `${name}.log`),
   });
   const leads = async () => isSince((await client.get(Lease, { name, namespace }))?.spec?.renewTime, startedMs);

@@ -5,6 +5,7 @@ import { messageOf } from "../kube/errors.ts";
 import { DaemonSet, Deployment } from "../kube/generated/apps.ts";
 import { Node, Pod } from "../kube/generated/core.ts";
 import { isKind, type KubeObject } from "../kube/kind.ts";
+import { untilAdmitting } from "../sdk/admission/configuration.ts";
 import { install } from "../sdk/index.ts";
 import { trueCondition } from "../sdk/resource.ts";
 import type { Home } from "./home.ts";
@@ -37,6 +38,7 @@ export async function installAmarre(home: Home, installation: Installation): Pro
     await checkAlive();
     throw new Error(`${messageOf(error)}: ${awaited}. The cluster is still running; its logs are in ${home.logs}`);
   });
+  await untilAdmitting(client, objects);
 }
 
 async function firstObstacle(client: Client, objects: readonly KubeObject[], startedMs: number) {

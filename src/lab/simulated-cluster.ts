@@ -2,6 +2,7 @@ import { installManifests } from "../install/manifests.ts";
 import { Client } from "../kube/client.ts";
 import { Deployment } from "../kube/generated/apps.ts";
 import { isKind } from "../kube/kind.ts";
+import { untilAdmitting } from "../sdk/admission/configuration.ts";
 import { install } from "../sdk/index.ts";
 import type { Home } from "./home.ts";
 import { runOnHost } from "./host-operators.ts";
@@ -30,5 +31,6 @@ export async function serveSimulatedCluster(home: Home, port: number): Promise<M
   );
   void simulatedVolumes(client, forEver);
   await Promise.all(operators.map((deployment) => runOnHost(deployment, home, plane, client)));
+  await untilAdmitting(client, objects);
   return machineApi;
 }

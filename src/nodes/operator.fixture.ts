@@ -47,7 +47,7 @@ export async function startNodesCluster() {
   const objects = installManifests({ image: "amarre", machineApi });
   await install(
     client,
-    objects.filter(({ apiVersion }) => apiVersion !== "apps/v1"),
+    objects.filter(({ apiVersion }) => !/^(apps|admissionregistration.k8s.io)\//.test(apiVersion)),
   );
   await plane.restartControllers();
   await eventually("the default ServiceAccount", () => client.get(ServiceAccount, { name: "default" }));

@@ -8,10 +8,11 @@ import { ConfigMap, Namespace, Pod, Secret } from "../kube/generated/core.ts";
 import type { DraftOf, MergePatch, ObjectKey } from "../kube/kind.ts";
 import { postgresRepository } from "../lab/images/names.ts";
 import { crdOf } from "../sdk/crd.ts";
-import { install, permissions, run } from "../sdk/index.ts";
+import { install } from "../sdk/index.ts";
 import { createLogger } from "../sdk/log.ts";
 import { startTestPlane, type TestPlane } from "../testing/control-plane.ts";
 import { eventually } from "../testing/eventually.ts";
+import { type RunningOperator, startOperator } from "../testing/operator.ts";
 import { postgresOperator } from "./operator.ts";
 import { ProcessKubelet } from "./process-kubelet.fixture.ts";
 import { type PromotionOptions, promote } from "./promotion.ts";
@@ -24,7 +25,7 @@ export class TestBed {
   readonly plane: TestPlane;
   readonly client: Client;
   kubelet: ProcessKubelet | undefined;
-  #operator: { stop: AbortController; done: Promise<void>; client: Client } | undefined;
+  #operator: (RunningOperator & { client: Client }) | undefined;
   #namespaces = 0;
   /** Of a Cluster that names no image. */
   #image: Pick<Spec, "imageName"> = {};
@@ -37,11 +38,7 @@ export class TestBed {
   static async start(postgres?: string): Promise<TestBed> {
     const plane = await startTestPlane({ controllers: false });
     const bed = new TestBed(plane, await Client.connect({ kubeconfig: plane.kubeconfig }));
-    await install(bed.client, [
-      crdOf(Cluster),
-      crdOf(NodeClaim),
-      ...permissions(postgresOperator("amarre"), "default"),
-    ]);
+    await install(bed.client, [crdOf(NodeClaim)]);
     await bed.startOperator();
     if (postgres) bed.#image = { imageName: `${postgresRepository}:${postgres}` };
     if (postgres) bed.kubelet = await ProcessKubelet.start(bed.client, plane.plane, postgres);
@@ -50,14 +47,15 @@ export class TestBed {
 
   async startOperator(): Promise<void> {
     const client = await this.clientFor("default", "amarre-postgres");
-    const stop = new AbortController();
     const log = createLogger("postgres", process.env.LOG_LEVEL ?? "silent");
-    this.#operator = { stop, client, done: run(postgresOperator("amarre"), { client, signal: stop.signal, log }) };
+    this.#operator = {
+      client,
+      ...(await startOperator(postgresOperator("amarre"), { client: this.client, as: client, log })),
+    };
   }
 
   async stopOperator(): Promise<void> {
-    this.#operator?.stop.abort();
-    await this.#operator?.done;
+    await this.#operator?.stop();
     this.#operator?.client.close();
     this.#operator = undefined;
   }

@@ -33,6 +33,8 @@ export interface Turn {
   readonly sources: ReadonlyMap<string, Source>;
   readonly key: string;
   readonly owner: Stored | undefined;
+  /** Of objects that are named without one. The default is the owner's. */
+  readonly namespace?: string | undefined;
   readonly applied: Applied;
   readonly log: Logger;
   readonly signal: AbortSignal;
@@ -44,6 +46,7 @@ type Draft = Pick<KubeObject, "metadata">;
 export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Kind> {
   const { client, cache, recorder } = runtime;
   const { controller, owner, signal, log } = turn;
+  const home = turn.namespace ?? owner?.metadata.namespace;
   const options = { signal, fieldManager: runtime.name };
   const owns = (kind: Kind): boolean => controller.owns?.some((owned) => idOf(owned) === idOf(kind)) ?? false;
 
@@ -53,7 +56,7 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
     return source;
   }
 
-  function locate(kind: Kind, name: string, namespace = owner?.metadata.namespace ?? client.namespace): ObjectKey {
+  function locate(kind: Kind, name: string, namespace = home ?? client.namespace): ObjectKey {
     return { name, namespace: kind.namespaced ? namespace : undefined };
   }
 
@@ -93,7 +96,7 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
       const { store, subscriptions } = sourceOf(kind);
       const scoped = {
         ...query,
-        namespace: kind.namespaced ? (query.namespace ?? owner?.metadata.namespace) : undefined,
+        namespace: kind.namespaced ? (query.namespace ?? home) : undefined,
       };
       subscriptions.toQuery(turn.key, scoped);
       return store.list(scoped);
@@ -132,7 +135,7 @@ export function contextFor(runtime: Runtime, turn: Turn): Context<Kind, Kind, Ki
       await cache.write(kind, metadata, () => client.delete(kind, metadata, { ...how, uid: metadata.uid, signal }));
     },
     event(reason, message, { warning = false, on = owner } = {}) {
-      if (!on) throw new Error(`loop ${controller.name} has no object of its own; pass event() the option "on"`);
+      if (!on) throw new Error(`${controller.name} has no object of its own; pass event() the option "on"`);
       recorder.record(on, reason, message, warning);
     },
   };

@@ -1,5 +1,6 @@
 import type { PolicyRule } from "../kube/generated/rbac.ts";
 import type { Kind, ObjectOf, Stored } from "../kube/kind.ts";
+import type { Webhook } from "./admission/webhook.ts";
 import type { Context } from "./context.ts";
 import type { Resource } from "./resource.ts";
 import type { ScopedKind } from "./scope.ts";
@@ -34,9 +35,9 @@ export type Result<K extends Kind> = K extends Resource
   : Requeue;
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a function without a return statement must be accepted
-type Returns<T> = T | void | Promise<T | void>;
+export type Returns<T> = T | void | Promise<T | void>;
 
-interface Access<Read extends Kind, Write extends Kind> {
+export interface Access<Read extends Kind, Write extends Kind> {
   readonly reads?: readonly Read[];
   /** Kinds that it changes without owning them. */
   readonly writes?: readonly Write[];
@@ -99,6 +100,7 @@ export interface Operator {
   /** The resources whose CRDs it installs. */
   readonly serves?: readonly Resource[];
   readonly election?: boolean;
+  readonly webhooks?: readonly Webhook[];
 }
 
 /** Declares a controller. The kinds that it names give its watches, its RBAC rules and what its context accepts. */
@@ -124,12 +126,19 @@ export interface OperatorOptions {
   readonly serves?: readonly Resource[];
   /** False lets every replica work at once, as those of a DaemonSet must. */
   readonly election?: boolean;
+  /** From `validator` and `defaulter`. */
+  readonly webhooks?: readonly Webhook[];
 }
 
 /** The value that `run`, `manifests` and the tests read. */
 export function operator(name: string, controllers: readonly Controller[], options: OperatorOptions = {}): Operator {
   const twice = controllers.find((one, index) => controllers.findIndex((other) => other.name === one.name) < index);
   if (twice) throw new Error(`operator ${name}: two controllers are named "${twice.name}"; give each its own name`);
+  const hooks = (options.webhooks ?? []).map(
+    (hook) => `${hook.defaults ? "defaulters" : "validators"} are named "${hook.name}"`,
+  );
+  const clash = hooks.find((hook, index) => hooks.indexOf(hook) < index);
+  if (clash) throw new Error(`operator ${name}: two ${clash}; give each its own name`);
   return { ...options, name, controllers };
 }
 

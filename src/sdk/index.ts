@@ -2,6 +2,7 @@ export { z } from "zod";
 export { Client } from "../kube/client.ts";
 export { isApiError } from "../kube/errors.ts";
 export type { DraftOf, Kind, KubeObject, ObjectOf, Stored } from "../kube/kind.ts";
+export { defaulter, type Refusal, validator, type Webhook, type WebhookContext } from "./admission/webhook.ts";
 export type { Context } from "./context.ts";
 export {
   type ConditionUpdate,
@@ -18,6 +19,7 @@ export type { Logger } from "./log.ts";
 export { manifests } from "./manifests.ts";
 export { permissions } from "./rbac.ts";
 export { type CustomObject, type DeepReadonly, type Resource, resource, trueCondition } from "./resource.ts";
+export { type Answer, responder } from "./responder.ts";
 export { main, run } from "./run.ts";
 export { immutable, intOrString, opaque, quantity, withRules } from "./schema.ts";
 export { only } from "./scope.ts";

@@ -26,6 +26,18 @@ export class Metrics {
     buckets: [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120],
     registers: [this.#registry],
   });
+  readonly #requests = new Counter({
+    name: "controller_runtime_webhook_requests_total",
+    help: "Admission requests, by webhook and HTTP status.",
+    labelNames: ["webhook", "code"],
+    registers: [this.#registry],
+  });
+  readonly #latency = new Histogram({
+    name: "controller_runtime_webhook_latency_seconds",
+    help: "How long a webhook takes to answer.",
+    labelNames: ["webhook"],
+    registers: [this.#registry],
+  });
   readonly #depth: Gauge = new Gauge({
     name: "workqueue_depth",
     help: "Objects that wait for a reconcile.",
@@ -59,6 +71,15 @@ export class Metrics {
   follow(controller: string, queue: Queue): void {
     this.#queues.set(controller, queue);
     this.#errors.inc({ controller }, 0);
+  }
+
+  /** Call the result when the webhook has answered. */
+  asked(webhook: string): (code: number) => void {
+    const stopTimer = this.#latency.startTimer({ webhook });
+    return (code) => {
+      stopTimer();
+      this.#requests.inc({ webhook, code });
+    };
   }
 
   /** Call the result when the reconcile ends. */

@@ -1,7 +1,9 @@
-import type { ServiceAccount } from "../kube/generated/core.ts";
+import { Secret, type ServiceAccount } from "../kube/generated/core.ts";
 import type { ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding } from "../kube/generated/rbac.ts";
 import { groupOf } from "../kube/kind.ts";
-import { declaredKinds, type Operator } from "./controller.ts";
+import { webhookObjectName, webhooksOf } from "./admission/configuration.ts";
+import { accessOf } from "./admission/review.ts";
+import { type Controller, declaredKinds, type Operator } from "./controller.ts";
 import { isResource } from "./resource.ts";
 import type { ScopedKind, WriteVerb } from "./scope.ts";
 import { addTo } from "./store.ts";
@@ -20,7 +22,8 @@ function rulesOf(operator: Operator, home: string): Map<string, PolicyRule[]> {
     ];
     for (const verb of verbs) addTo(verbsByTarget, target.join(" "), verb);
   }
-  for (const controller of operator.controllers) {
+  const declarations: Controller[] = [...operator.controllers, ...(operator.webhooks ?? []).map(accessOf)];
+  for (const controller of declarations) {
     const { kind: own, owns = [], writes = [] } = controller;
     for (const kind of declaredKinds(controller)) allow(kind, "", "get", "list", "watch");
     for (const kind of [...owns, ...writes]) {
@@ -37,7 +40,7 @@ function rulesOf(operator: Operator, home: string): Map<string, PolicyRule[]> {
 
   const everywhere = [
     { apiGroups: [""], resources: ["events"], verbs: ["create", "patch"] },
-    ...operator.controllers.flatMap(({ rules = [] }) => rules),
+    ...declarations.flatMap(({ rules = [] }) => rules),
   ];
   const rules = new Map<string, PolicyRule[]>([["", everywhere]]);
   if (operator.election !== false) {
@@ -48,12 +51,22 @@ function rulesOf(operator: Operator, home: string): Map<string, PolicyRule[]> {
       { ...leases, resourceNames: [operator.name], verbs: ["get", "update"] },
     ]);
   }
+  for (const [where, kind, name] of webhookObjects(operator, home)) {
+    const rule = { apiGroups: [groupOf(kind.apiVersion)], resources: [kind.plural], resourceNames: [name] };
+    rules.set(where, [...(rules.get(where) ?? []), { ...rule, verbs: ["get", "list", "patch", "watch"] }]);
+  }
   for (const target of [...verbsByTarget.keys()].sort()) {
     const [namespace = "", group = "", resource = ""] = target.split(" ");
     const verbs = [...(verbsByTarget.get(target) ?? [])].sort();
     rules.set(namespace, [...(rules.get(namespace) ?? []), { apiGroups: [group], resources: [resource], verbs }]);
   }
   return rules;
+}
+
+/** The objects in which it keeps its webhooks' certificates: namespace, kind and name. */
+function webhookObjects(operator: Operator, home: string): (readonly [string, ScopedKind, string])[] {
+  const configurations = webhooksOf(operator).map(({ kind }) => ["", kind, operator.name] as const);
+  return configurations.length > 0 ? [[home, Secret, webhookObjectName(operator.name)], ...configurations] : [];
 }
 
 /** A ServiceAccount named after the operator, with roles for what its controllers declare and nothing more. */

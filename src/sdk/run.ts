@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { once, setMaxListeners } from "node:events";
+import type { Server } from "node:http";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "../kube/client.ts";
 import { messageOf } from "../kube/errors.ts";
+import { serveWebhooks, type WebhookServer } from "./admission/server.ts";
 import { Cache } from "./cache.ts";
 import type { Operator } from "./controller.ts";
 import { Election } from "./election.ts";
@@ -20,6 +22,11 @@ export interface RunOptions {
   readonly log?: Logger;
   /** Where to serve `/healthz`, `/readyz` and `/metrics`. The default is nowhere. */
   readonly listen?: Address;
+  /**
+   * Where to serve the webhooks. The default is nowhere. With a `host`, the API server is told to call that address
+   * instead of the Service, as it must for a process outside the cluster.
+   */
+  readonly webhooks?: Address;
   /** Who we are in the election. Two live processes must never share it. */
   readonly identity?: string;
 }
@@ -48,17 +55,22 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
   const election =
     operator.election === false ? undefined : new Election(client, { name: operator.name, identity, log });
   let state: "standby" | "syncing" | "working" = "standby";
+  let admission: WebhookServer | undefined;
   const health = {
     unready() {
       const empty = cache.informers.find(({ waitingFor }) => waitingFor);
-      return state === "syncing" && empty ? `cannot list ${empty.kind.plural}: ${empty.waitingFor}` : undefined;
+      return state === "syncing" && empty
+        ? `cannot list ${empty.kind.plural}: ${empty.waitingFor}`
+        : admission?.unready();
     },
     unhealthy() {
-      const stale = cache.informers.find(({ lastContactMs }) => performance.now() - lastContactMs > staleWatchMs);
-      return state === "working" && stale ? `the watch of ${stale.kind.plural} has stalled` : undefined;
+      const stale = [...(state === "working" ? cache.informers : []), ...(admission?.informers ?? [])].find(
+        ({ lastContactMs }) => performance.now() - lastContactMs > staleWatchMs,
+      );
+      return stale ? `the watch of ${stale.kind.plural} has stalled` : undefined;
     },
   };
-  const server = options.listen && (await serveEndpoints(options.listen, health, metrics));
+  let server: Server | undefined;
 
   async function work(): Promise<void> {
     await Promise.race([Promise.all(cache.informers.map((informer) => informer.synced)), stopped]);
@@ -69,7 +81,7 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
     await stopped;
   }
 
-  try {
+  async function lead(): Promise<void> {
     metrics.setLeading(operator.name, false);
     await election?.win(signal);
     metrics.setLeading(operator.name, !signal.aborted);
@@ -80,6 +92,15 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
       work(),
       ...cache.informers.map((each) => each.run(client, signal, log)),
     ]);
+  }
+
+  try {
+    if (operator.webhooks?.length) {
+      if (options.webhooks) admission = await serveWebhooks(operator, options.webhooks, runtime, metrics);
+      else log.warn("the webhooks are not served here; set WEBHOOK_PORT or WEBHOOK_HOST");
+    }
+    server = options.listen && (await serveEndpoints(options.listen, health, metrics));
+    await Promise.all([lead(), admission?.stopped]);
   } finally {
     stop();
     options.signal.removeEventListener("abort", stop);
@@ -92,16 +113,17 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
 
 /**
  * Runs an operator as this process: with the pod's or the kubeconfig's credentials, until SIGTERM or SIGINT, and with
- * its endpoints on the port in `METRICS_PORT`, if that is set. It then exits.
+ * its endpoints and webhooks where `METRICS_PORT`, `WEBHOOK_PORT` and `WEBHOOK_HOST` say. It then exits.
  */
 export async function main(operator: Operator): Promise<never> {
   const stopping = new AbortController();
   const log = createLogger(operator.name);
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stopping.abort());
-  const { METRICS_PORT: port, POD_UID: identity } = process.env;
+  const { METRICS_PORT: port, POD_UID: identity, WEBHOOK_PORT: webhookPort, WEBHOOK_HOST: host } = process.env;
   try {
     const listen = port ? { port: Number(port) } : undefined;
-    await run(operator, { client: await Client.connect(), signal: stopping.signal, log, listen, identity });
+    const webhooks = webhookPort || host ? { port: Number(webhookPort ?? 0), host: host || undefined } : undefined;
+    await run(operator, { client: await Client.connect(), signal: stopping.signal, log, listen, webhooks, identity });
     process.exit(0);
   } catch (error) {
     log.error({ error: messageOf(error) }, "stopped");

@@ -3,6 +3,7 @@ import type { Client } from "../kube/client.ts";
 import { startTestPlane } from "./control-plane.ts";
 
 export { type EventuallyOptions, eventually } from "./eventually.ts";
+export { type RunningOperator, startOperator } from "./operator.ts";
 
 export interface TestControlPlane {
   /** The path of an administrator's kubeconfig. */

@@ -1,0 +1,88 @@
+import { STATUS_CODES } from "node:http";
+import { z } from "zod";
+import { isRecord, type KubeObject, keyOf, type Stored } from "../../kube/kind.ts";
+import { contextFor, type Runtime } from "../access.ts";
+import { Applied } from "../applied.ts";
+import { declaredKinds } from "../controller.ts";
+import { opaque } from "../schema.ts";
+import { idOf } from "../scope.ts";
+import { Subscriptions } from "../subscriptions.ts";
+import { jsonPatchOf } from "./json-patch.ts";
+import type { Admission, Webhook } from "./webhook.ts";
+
+export const Review = z.object({
+  request: z.object({
+    uid: z.string(),
+    operation: z.enum(["CREATE", "UPDATE", "DELETE", "CONNECT"]),
+    name: z.string().default(""),
+    namespace: z.string().optional(),
+    dryRun: z.boolean().default(false),
+    userInfo: z.object({ username: z.string().default(""), groups: z.array(z.string()).default([]) }),
+    object: opaque<KubeObject>().nullish(),
+    oldObject: opaque<Stored>().nullish(),
+  }),
+});
+type Request = z.output<typeof Review>["request"];
+
+/** `kubectl drain --dry-run=server` says so only in the Eviction, and the API server does not pass that on. */
+const DryEviction = z.object({
+  kind: z.literal("Eviction"),
+  deleteOptions: z.object({ dryRun: z.array(z.string()).min(1) }),
+});
+
+/** What the webhook reads and writes, without the kind that it is asked about. */
+export const accessOf = ({ name, reads, writes, rules }: Webhook) => ({ name, reads, writes, rules });
+
+/** Calls a webhook, and returns the `response` of the AdmissionReview. */
+export async function answer(webhook: Webhook, request: Request, runtime: Runtime, signal: AbortSignal) {
+  const { uid, operation, name, userInfo: user } = request;
+  const namespace = webhook.kind.namespaced ? request.namespace : undefined;
+  const object = request.object ?? request.oldObject;
+  if (!object) throw new Error("the request holds no object");
+  const dryRun = request.dryRun || DryEviction.safeParse(object).success;
+  const warnings = new Set<string>();
+  // A warning travels in an HTTP header, and the API server drops one that has a control character.
+  const warn = (message: string): void => void warnings.add(message.replace(/\p{Cc}+/gu, " "));
+  const admission: Admission = { operation, name, namespace, dryRun, user, warn, old: request.oldObject ?? undefined };
+  const context = { ...accessFor(webhook, admission, runtime, signal), ...admission };
+
+  const merge = await webhook.defaults?.(object, context);
+  const steps = isRecord(merge) ? jsonPatchOf(object, merge) : [];
+  const refusal = await webhook.validate?.(object, context);
+  const code = refusal?.code ?? 403;
+  return {
+    uid,
+    allowed: !refusal,
+    warnings: [...warnings],
+    ...(refusal && { status: { code, reason: reasonOf(code), message: refusal.refuse } }),
+    ...(steps.length > 0 && { patchType: "JSONPatch", patch: Buffer.from(JSON.stringify(steps)).toString("base64") }),
+  };
+}
+
+/** kubectl prints only the causes of an `Invalid`, and would leave the message out. */
+const reasonOf = (code: number) => (code === 422 ? undefined : STATUS_CODES[code]?.replace(/\W/g, ""));
+
+function accessFor(webhook: Webhook, admission: Admission, runtime: Runtime, signal: AbortSignal) {
+  const controller = accessOf(webhook);
+  // Reversed, so that a kind which is declared twice gets the cache that a controller would.
+  const sources = declaredKinds(controller)
+    .reverse()
+    .map((kind) => {
+      const source = { kind, store: runtime.cache.informerFor(kind).store, subscriptions: new Subscriptions() };
+      return [idOf(kind), source] as const;
+    });
+  const key = keyOf(admission);
+  const { apply: _, ...context } = contextFor(runtime, {
+    controller,
+    sources: new Map(sources),
+    key,
+    owner: undefined,
+    namespace: admission.namespace,
+    applied: new Applied(),
+    log: runtime.log.child({ webhook: webhook.name, object: key }),
+    signal,
+  });
+  if (!admission.dryRun) return context;
+  const write = () => Promise.reject(new Error("it wrote during a dry run; check dryRun first"));
+  return { ...context, create: write, patch: write, remove: write, event: () => undefined };
+}
