@@ -1,0 +1,47 @@
+import { toUnits } from "../../kube/quantity.ts";
+import { handoverAnnotations } from "../../sdk/index.ts";
+import { type Instance, isReady } from "../controller/observed.ts";
+import { staying } from "../protocol/membership.ts";
+import { responderName } from "./requests.ts";
+import { requestFor, type Scene, siteIn } from "./scene.ts";
+
+/** A pod's start, a switchover and the removal of the old instance, or a disk's way to another node. */
+const fixedSeconds = 30;
+/** A modest rate for `pg_basebackup` between two nodes. */
+const copiedBytesPerSecond = 50 * 2 ** 20;
+
+/** How long a new replica takes. Until the agent has said how much data there is, the volume counts as full. */
+export function copySeconds({ claim, report }: Instance): number {
+  const bytes = report?.dataBytes ?? toUnits(claim.spec?.resources?.requests?.storage ?? 0);
+  return fixedSeconds + Math.ceil(bytes / copiedBytesPerSecond);
+}
+
+/** Why the Cluster should begin no move. Neither a move of its own counts, nor the health of what is asked to leave. */
+export function degradation(scene: Scene): string | undefined {
+  const { cluster, record, instances } = scene;
+  if (record.systemId === undefined) return "the Cluster is being set up";
+  if (record.election && !record.election.planned) return "the Cluster is failing over";
+  // A switchover interrupts every stream for a moment.
+  const moving = cluster.status?.moves?.some(({ refused }) => !refused);
+  const isSound = (instance: Instance): boolean =>
+    instance.healthy ||
+    requestFor(scene, instance) !== undefined ||
+    (moving === true && isReady(instance.pod) && instance.report?.state !== "stuck");
+  const stay = staying(record, instances);
+  const primary = stay.find(({ id }) => id === record.primary);
+  if (primary && isSound(primary) && stay.filter(isSound).length >= cluster.spec.instances) return undefined;
+  const unwell = stay.find((instance) => !isSound(instance));
+  return `the Cluster is degraded: ${unwell ? `${unwell.name} is not healthy` : "an instance is missing"}`;
+}
+
+/** What an instance's pod should say to a node autoscaler; `null` removes an annotation. */
+export function offerOf(scene: Scene, instance: Instance, isMoving: boolean): Record<string, string | null> {
+  const { cluster, record, instances } = scene;
+  const stands = isMoving || degradation(scene) === undefined;
+  const copies = siteIn(scene, instance).local || cluster.spec.instances === 1;
+  const source = instances.find(({ id }) => id === record.primary) ?? instance;
+  return {
+    [handoverAnnotations.responder]: stands ? responderName : null,
+    [handoverAnnotations.seconds]: stands ? String(copies ? copySeconds(source) : fixedSeconds) : null,
+  };
+}

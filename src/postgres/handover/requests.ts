@@ -1,0 +1,60 @@
+import type { Stored } from "../../kube/kind.ts";
+import { type Handover, trueCondition } from "../../sdk/index.ts";
+import type { Instance, Observed } from "../controller/observed.ts";
+import type { InstanceId } from "../protocol/wire.ts";
+import { moveAnnotations } from "./annotations.ts";
+import { shunsSpot } from "./avoidance.ts";
+import type { Site } from "./sites.ts";
+
+export const responderName = "postgres";
+
+/** Drains retry within this, and a single attempt should not cost more than a start. */
+export const evictionLapseMs = 120_000;
+
+/** Somebody wants an instance off its node. */
+export interface Request {
+  readonly instance: Instance;
+  readonly node: string;
+  readonly cause: "Handover" | "Eviction" | "DrainTaint" | "Spot";
+  /** The UID of the Handover. */
+  readonly handover?: string | undefined;
+  /** When the node goes whatever the answer. */
+  readonly deadlineMs?: number | undefined;
+}
+
+/** The Cluster whose instance has this name. */
+export function clusterOf(instanceName: string): string {
+  return instanceName.replace(/-\d+$/, "");
+}
+
+/** Whether its node is still meant to go. */
+export function stands(handover: Handover): boolean {
+  return !handover.metadata.deletionTimestamp && !trueCondition(handover, "Refused");
+}
+
+/** At most one for each instance. None is stored: when its cause has gone, so has the request. */
+export function requestsOf(
+  { cluster, record, instances }: Observed,
+  sites: ReadonlyMap<InstanceId, Site>,
+  handovers: readonly Stored<Handover>[],
+  now: Date,
+): Request[] {
+  return instances.flatMap((instance): Request[] => {
+    const site = sites.get(instance.id);
+    const node = site?.node;
+    if (!site || node === undefined || !record.members[instance.id]) return [];
+    const asking = handovers
+      .filter((each) => each.spec.pod.name === instance.name && each.spec.nodeName === node && stands(each))
+      .map(({ metadata, spec }) => ({
+        handover: metadata.uid,
+        deadlineMs: spec.deadline === undefined ? undefined : Date.parse(spec.deadline),
+      }))
+      .sort((one, other) => (one.deadlineMs ?? Infinity) - (other.deadlineMs ?? Infinity) || 0);
+    if (asking[0]) return [{ instance, node, cause: "Handover", ...asking[0] }];
+    const attempted = Date.parse(instance.pod?.metadata.annotations?.[moveAnnotations.evictionAttempted] ?? "");
+    if (Math.abs(now.getTime() - attempted) < evictionLapseMs) return [{ instance, node, cause: "Eviction" }];
+    if (site.drainTaint) return [{ instance, node, cause: "DrainTaint" }];
+    const stranded = site.spot && instance.id === record.primary && shunsSpot(cluster, instance, site);
+    return stranded ? [{ instance, node, cause: "Spot" }] : [];
+  });
+}
