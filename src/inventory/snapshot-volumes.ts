@@ -3,6 +3,7 @@ import type { PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec
 import type { StorageClass } from "../kube/generated/storage.ts";
 import { toUnits } from "../kube/quantity.ts";
 import { matchesSelector } from "../kube/selector.ts";
+import { namesNode } from "../kube/volume.ts";
 import { sortedBy } from "../planner/collections.ts";
 import type { Requirement } from "../planner/requirements.ts";
 import type { Cause } from "../planner/result.ts";
@@ -38,11 +39,6 @@ const anywhere: NodeTerms = [[]];
 
 export function claimObject(namespace: string, name: string): string {
   return `PersistentVolumeClaim/${namespace}/${name}`;
-}
-
-/** CSI drivers of local disks each have their own key for the node, such as `topology.topolvm.io/node`. */
-function namesNode({ key, operator }: Requirement): boolean {
-  return operator === "In" && (key === nodeNameKey || /\/(hostname|node|nodename)$/.test(key));
 }
 
 function driverOf({ spec }: PersistentVolume): string | undefined {

@@ -13,6 +13,19 @@ export const clusterStatus = z.object({
   readService: z.string(),
   systemID: z.string(),
   timelineID: z.int(),
+  /** The instances that are asked to leave their nodes, in turn. */
+  moves: z.array(
+    z.object({
+      instance: z.string(),
+      node: z.string(),
+      /** Handover, Eviction, DrainTaint or Spot. */
+      cause: z.string(),
+      /** The UID of the Handover. */
+      handover: z.string().optional(),
+      refused: z.boolean().optional(),
+      message: z.string(),
+    }),
+  ),
   ...accessStatus,
 });
 

@@ -1,6 +1,4 @@
-import type { NodeSelectorRequirement } from "./generated/core.ts";
-
 /** CSI drivers of local disks each have their own key for the node, such as `topology.topolvm.io/node`. */
-export function namesNode({ key, operator }: Pick<NodeSelectorRequirement, "key"> & { operator: string }): boolean {
+export function namesNode({ key, operator }: { readonly key: string; readonly operator: string }): boolean {
   return operator === "In" && (key === "metadata.name" || /\/(hostname|node|nodename)$/.test(key));
 }

@@ -1,18 +1,15 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { controller, type Operator, operator } from "../sdk/index.ts";
-import { ownedKinds } from "./controller/kinds.ts";
+import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { reconcile } from "./controller/reconcile.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
   const clusters = controller(Cluster, {
     owns: ownedKinds,
+    reads: readKinds,
     // To learn why a pod has long been without a node.
-    rules: [
-      { apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] },
-      { apiGroups: [""], resources: ["nodes"], verbs: ["list"] },
-      { apiGroups: [""], resources: ["persistentvolumes"], verbs: ["get"] },
-    ],
+    rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
     reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage),
   });
   return operator("amarre-postgres", [clusters]);

@@ -1,14 +1,25 @@
 import type { Pod } from "../../kube/generated/core.ts";
 import type { DraftOf, MergePatch, Stored } from "../../kube/kind.ts";
 import { toUnits } from "../../kube/quantity.ts";
+import { type Switchover, steerSwitchover } from "../handover/heir.ts";
 import { type Authority, revised, sameQuorum } from "../protocol/authority.ts";
 import { nextMembership, staying } from "../protocol/membership.ts";
+import type { InstanceId } from "../protocol/wire.ts";
 import { rolePatch } from "../routing.ts";
 import { type Instance, isReady, type Observed } from "./observed.ts";
 
+type Annotations = Readonly<Record<string, string>>;
+
 export type Change =
   | { readonly do: "record"; readonly record: Authority; readonly why?: string }
-  | { readonly do: "create-claim"; readonly serial: number }
+  | { readonly do: "create-claim"; readonly serial: number; readonly annotations?: Annotations }
+  | {
+      readonly do: "annotate-claim";
+      readonly instance: Instance;
+      readonly annotations: Annotations;
+      readonly warning?: { readonly reason: string; readonly message: string };
+    }
+  | { readonly do: "annotate-pod"; readonly pod: Stored<Pod>; readonly annotations: Record<string, string | null> }
   | { readonly do: "grow-claim" | "delete-claim" | "share-node" | "create-pod"; readonly instance: Instance }
   | { readonly do: "label-pod"; readonly pod: Stored<Pod>; readonly patch: MergePatch<Pod> }
   /** With a `successor`, only if the API server would admit that. */
@@ -19,17 +30,40 @@ export type Change =
       readonly successor?: DraftOf<typeof Pod>;
     };
 
+/** What the moves between nodes ask of the operator. */
+export interface Intent {
+  /** No update begins meanwhile. */
+  readonly moving: boolean;
+  /** One instance more than the spec says, whose claim gets these annotations. */
+  readonly spare?: { readonly annotations: Annotations } | undefined;
+  readonly switchover?: Switchover | undefined;
+  /** The instances that are not to share a node yet. */
+  readonly keptApart: readonly InstanceId[];
+  readonly changes: readonly Change[];
+}
+
+const noIntent: Intent = { moving: false, keptApart: [], changes: [] };
+
 /** What the operator does next. The changes are independent, so one that fails holds up no other. */
-export function nextChanges(observed: Observed): Change[] {
+export function nextChanges(observed: Observed, intent = noIntent): Change[] {
   const { cluster, record, instances } = observed;
-  const membership = nextMembership(record, cluster.spec.instances, instances);
-  const repairs = [...instances.flatMap((instance) => repairsOf(observed, instance)), ...strayPods(observed)];
-  if (membership) return [{ do: "record", ...membership }, ...repairs];
+  const wanted = cluster.spec.instances + (intent.spare ? 1 : 0);
+  const repairs = [...instances.flatMap((instance) => repairsOf(observed, instance)), ...strayPods(observed)].filter(
+    (change) => !(change.do === "share-node" && intent.keptApart.includes(change.instance.id)),
+  );
+  const besides = [...repairs, ...intent.changes.filter((change) => change.do !== "record")];
+  const membership = nextMembership(record, wanted, instances);
+  if (membership) return [{ do: "record", ...membership }, ...besides];
 
   const serial = Math.max(record.lastSerial, ...instances.map((instance) => instance.serial)) + 1;
-  const missing = staying(record, instances).length < cluster.spec.instances;
-  const next = missing ? ({ do: "create-claim", serial } as const) : (nextUpdate(observed) ?? nextRestart(observed));
-  return next ? [next, ...repairs] : repairs;
+  const missing = staying(record, instances).length < wanted;
+  const next =
+    steerSwitchover(observed, intent.switchover) ??
+    intent.changes.find((change) => change.do === "record") ??
+    (missing ? ({ do: "create-claim", serial, ...intent.spare } as const) : undefined) ??
+    (intent.moving ? undefined : nextUpdate(observed)) ??
+    nextRestart(observed);
+  return next ? [next, ...besides] : besides;
 }
 
 /** Every instance does its duty, and every standby is a proven voter. Only then is one disturbed on purpose. */

@@ -3,7 +3,8 @@ import { clusterLabels } from "../../kinds/cluster-names.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount } from "../../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
-import { type Context, type Kind, type KubeObject, only, type Stored } from "../../sdk/index.ts";
+import { type Context, Handover, type Kind, type KubeObject, only, type Stored } from "../../sdk/index.ts";
+import { siteKinds } from "../handover/sites.ts";
 
 const selector = { matchExpressions: [{ key: clusterLabels.cluster, operator: "Exists" }] };
 const kept = <K extends Kind>(kind: K): K => only(kind, { selector, verbs: ["create", "patch"] });
@@ -22,8 +23,10 @@ export const ownedKinds = [
   kept(RoleBinding),
 ] as const;
 
+export const readKinds = [Handover, ...siteKinds] as const;
+
 export type OwnedKind = (typeof ownedKinds)[number];
-export type ClusterContext = Context<typeof Cluster, never, OwnedKind>;
+export type ClusterContext = Context<typeof Cluster | (typeof readKinds)[number], never, OwnedKind>;
 
 export function isOwnedBy(cluster: Stored<Cluster>, { metadata }: KubeObject): boolean {
   return metadata.ownerReferences?.some(({ uid, controller }) => controller && uid === cluster.metadata.uid) ?? false;

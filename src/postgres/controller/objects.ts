@@ -29,12 +29,11 @@ export function servicesOf(cluster: Cluster): DraftOf<typeof Service>[] {
   ];
 }
 
-/** One instance at a time may be evicted, since a primary hands over as it stops. A lone instance may not. */
-export function budgetOf(cluster: Cluster): DraftOf<typeof PodDisruptionBudget> {
-  const { metadata, spec } = cluster;
+export function budgetOf(cluster: Cluster, minAvailable: number): DraftOf<typeof PodDisruptionBudget> {
+  const { metadata } = cluster;
   return {
     metadata: metadataFor(cluster, metadata.name),
-    spec: { minAvailable: Math.max(1, spec.instances - 1), selector: { matchLabels: instanceSelector(metadata.name) } },
+    spec: { minAvailable, selector: { matchLabels: instanceSelector(metadata.name) } },
   };
 }
 

@@ -5,23 +5,25 @@ import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import type { DraftOf, Stored } from "../../sdk/index.ts";
 import { authorityData } from "../authority-object.ts";
+import { instancesToKeep } from "./budget.ts";
 import type { Change } from "./changes.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
 import { budgetOf, claimOf, roleBindingOf, roleOf, serviceAccountOf, servicesOf } from "./objects.ts";
-import { sharesNodeAnnotation } from "./observed.ts";
+import { type Observed, sharesNodeAnnotation } from "./observed.ts";
 import { secretNamesOf, secretsToWrite } from "./secrets.ts";
 
 /** The writes that keep up what a Cluster's instances run among. None depends on another. */
 export function upkeep(
   cluster: Stored<Cluster>,
   podNames: readonly string[],
+  observed: Observed,
   context: ClusterContext,
 ): Promise<unknown>[] {
   const { apply, remove } = context;
   const budgets =
     cluster.spec.enablePDB === false
       ? ownedObjects(cluster, PodDisruptionBudget, context).map((budget) => remove(PodDisruptionBudget, budget))
-      : [apply(PodDisruptionBudget, budgetOf(cluster))];
+      : [apply(PodDisruptionBudget, budgetOf(cluster, instancesToKeep(observed)))];
   // A binding made first would hand our Role to somebody else's ServiceAccount, or the reverse.
   const rights = Promise.all([
     apply(ServiceAccount, serviceAccountOf(cluster)),
@@ -49,8 +51,14 @@ async function keepSecrets(cluster: Stored<Cluster>, context: ClusterContext): P
   }
 }
 
-export async function createClaim(cluster: Stored<Cluster>, serial: number, context: ClusterContext) {
-  const draft = claimOf(cluster, serial);
+export async function createClaim(
+  cluster: Stored<Cluster>,
+  serial: number,
+  context: ClusterContext,
+  annotations?: Readonly<Record<string, string>>,
+) {
+  const { metadata, spec } = claimOf(cluster, serial);
+  const draft = { metadata: { ...metadata, annotations: { ...metadata.annotations, ...annotations } }, spec };
   const existing = await findOwned(cluster, PersistentVolumeClaim, draft.metadata.name, context);
   return existing ?? context.create(PersistentVolumeClaim, draft);
 }
@@ -76,7 +84,12 @@ export async function perform(
       await patch(ConfigMap, authority, { data: authorityData(change.record) });
       return change.why ? event("InstanceChange", change.why) : undefined;
     case "create-claim":
-      return void (await createClaim(cluster, change.serial, context));
+      return void (await createClaim(cluster, change.serial, context, change.annotations));
+    case "annotate-claim":
+      await patch(PersistentVolumeClaim, change.instance.claim, { metadata: { annotations: change.annotations } });
+      return change.warning && event(change.warning.reason, change.warning.message, { warning: true });
+    case "annotate-pod":
+      return void (await patch(Pod, change.pod, { metadata: { annotations: change.annotations } }, { blind: true }));
     case "grow-claim": {
       const resources = { requests: { storage: cluster.spec.storage.size } };
       return void (await patch(PersistentVolumeClaim, change.instance.claim, { spec: { resources } }));

@@ -5,6 +5,9 @@ import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core
 import { toUnits } from "../../kube/quantity.ts";
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { authorityData } from "../authority-object.ts";
+import { intentOf } from "../handover/move-changes.ts";
+import { reportMoves } from "../handover/report.ts";
+import { survey } from "../handover/survey.ts";
 import { type Authority, firstAuthority, parseAuthority, revised } from "../protocol/authority.ts";
 import type { Settings } from "../protocol/settings.ts";
 import { encode, instanceIdOf } from "../protocol/wire.ts";
@@ -43,14 +46,21 @@ export async function reconcile(
   const now = new Date();
   const [claims, pods] = [ownedObjects(cluster, PersistentVolumeClaim, context), ownedObjects(cluster, Pod, context)];
   const instances = await withPlacement(instancesOf(cluster, record, claims, pods, runtimeImage), context.client, now);
-  const observed: Observed = { cluster, record, settings, instances, pods };
+  const { scene: observed, moves } = await survey(
+    cluster,
+    { cluster, record, settings, instances, pods },
+    context,
+    now,
+  );
 
   // Never from the record, which the agents can write.
   const podNames = pods.map(({ metadata }) => metadata.name).sort();
-  const kept = await outcomeOf(upkeep(cluster, podNames, context));
+  const kept = await outcomeOf(upkeep(cluster, podNames, observed, context));
   // A first pod must not start on somebody else's Secrets or rights. Later ones are needed whatever else is amiss.
   const blocked = kept.failures.length > 0 && record.systemId === undefined;
-  const changes = nextChanges(observed).filter((change) => !(blocked && change.do === "create-pod"));
+  const changes = nextChanges(observed, intentOf(observed, moves)).filter(
+    (change) => !(blocked && change.do === "create-pod"),
+  );
   const done = await outcomeOf(changes.map((change) => perform(change, cluster, object, context)));
 
   const failures = [...kept.failures, ...done.failures];
@@ -58,8 +68,9 @@ export async function reconcile(
   const verdict = verdictOn(observed, failures, now);
   const soon = kept.raced || done.raced || verdict.passing;
   // The hourly look renews certificates.
-  const again = soon ? "500ms" : failures.length > 0 ? "10s" : waitsForNode ? "5s" : "1h";
-  return { ...reportOf(cluster, verdict, context, observed), again };
+  const again = soon ? "500ms" : moves.length > 0 ? "2s" : failures.length > 0 ? "10s" : waitsForNode ? "5s" : "1h";
+  const report = reportOf(cluster, verdict, context, observed);
+  return { ...report, status: { ...report.status, moves: reportMoves(cluster, moves, context) }, again };
 }
 
 /** The Cluster's record, with the agents' settings up to date beside it. */

@@ -35,7 +35,9 @@ export function withAvoidance(cluster: Cluster, instance: Instance, site: Site, 
     values: [value],
   }));
   const own = spec.affinity?.nodeAffinity;
-  const terms: readonly NodeSelectorTerm[] = own?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
+  const terms: readonly NodeSelectorTerm[] = own?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [
+    {},
+  ];
   const nodeSelectorTerms = terms.map(({ matchExpressions = [], matchFields = [] }) => ({
     matchExpressions: [...matchExpressions, ...labels],
     matchFields: [...matchFields, ...fields],

@@ -15,7 +15,9 @@ export function intentOf(scene: Scene, moves: readonly Move[]): Intent {
   const spare = spareOf(scene);
   const copying = moves.find(({ needsSpare }) => needsSpare);
   const [switchover] = moves.flatMap(({ step, request: { node, deadlineMs } }) =>
-    step.do === "switch-over" ? [{ heir: step.heir, why: `which leaves ${node}`, urgent: deadlineMs !== undefined }] : [],
+    step.do === "switch-over"
+      ? [{ heir: step.heir, why: `which leaves ${node}`, urgent: deadlineMs !== undefined }]
+      : [],
   );
   const holdsOut = (instance: Instance): boolean =>
     Date.parse(instance.claim.metadata.annotations?.[moveAnnotations.awaitsNode] ?? "") > scene.nowMs ||
@@ -35,7 +37,9 @@ export function intentOf(scene: Scene, moves: readonly Move[]): Intent {
 /** A replacement need not wait again for a kind of node that did not come for the original. */
 function concessionsOf({ claim }: Instance): Record<string, string> {
   const inherited: readonly string[] = [sharesNodeAnnotation, moveAnnotations.acceptsSpot];
-  return Object.fromEntries(Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => inherited.includes(key)));
+  return Object.fromEntries(
+    Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => inherited.includes(key)),
+  );
 }
 
 function changesOf(scene: Scene, move: Move): Change[] {

@@ -59,11 +59,17 @@ async function homelessAmong(
   if (waiting.length === 0) return new Map();
   const nodeClaims = (await client.list(NodeClaim).catch(ignoreNotFound)) ?? [];
   const forsaken = waiting.filter(({ pod }) => pod && !nodeClaims.some((claim) => mayBeFor(claim, pod, now)));
-  return new Map(forsaken.map(({ id, pod }) => [id, conditionOf(pod, "PodScheduled")?.message ?? "it is unschedulable"]));
+  return new Map(
+    forsaken.map(({ id, pod }) => [id, conditionOf(pod, "PodScheduled")?.message ?? "it is unschedulable"]),
+  );
 }
 
 /** Asks the API server whether quotas and policies admit one more claim and pod while the original still runs. */
-async function objectionToSpare(scene: Scene, original: Instance, context: ClusterContext): Promise<string | undefined> {
+async function objectionToSpare(
+  scene: Scene,
+  original: Instance,
+  context: ClusterContext,
+): Promise<string | undefined> {
   const { cluster, record, instances } = scene;
   const spare = spareOf(scene);
   // A claim that is yet to be enrolled already counts against the quota.

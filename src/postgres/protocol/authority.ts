@@ -62,6 +62,8 @@ const authority = z
     lastSerial: z.int().min(1),
     /** The standby that is asked to take over. */
     successor: instanceId.optional(),
+    /** The same, when it is the operator that asks, and so may take it back. */
+    operatorsChoice: instanceId.optional(),
     /** The instance that may now restart, if it needs to, to take up the settings of that digest. */
     restart: z.looseObject({ instance: instanceId, settings: z.string() }).readonly().optional(),
   })

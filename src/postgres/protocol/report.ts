@@ -14,6 +14,8 @@ const report = z.object({
   settings: z.string().optional(),
   refusal: z.string().optional(),
   needsRestart: z.boolean(),
+  /** What its volume holds, rounded up to a power of two so that it seldom changes. */
+  dataBytes: z.number().optional(),
 });
 export type Report = z.output<typeof report>;
 
