@@ -2,6 +2,8 @@ import { Cluster } from "../kinds/cluster.ts";
 import { controller, type Operator, operator } from "../sdk/index.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { reconcile } from "./controller/reconcile.ts";
+import { evictionWebhook } from "./handover/eviction.ts";
+import { postgresResponder } from "./handover/responder.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
@@ -12,5 +14,5 @@ export function postgresOperator(runtimeImage: string): Operator {
     rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
     reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage),
   });
-  return operator("amarre-postgres", [clusters]);
+  return operator("amarre-postgres", [clusters, postgresResponder], { webhooks: [evictionWebhook] });
 }

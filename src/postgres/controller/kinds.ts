@@ -6,9 +6,9 @@ import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import { type Context, Handover, type Kind, type KubeObject, only, type Stored } from "../../sdk/index.ts";
 import { siteKinds } from "../handover/sites.ts";
 
-const selector = { matchExpressions: [{ key: clusterLabels.cluster, operator: "Exists" }] };
-const kept = <K extends Kind>(kind: K): K => only(kind, { selector, verbs: ["create", "patch"] });
-const removable = <K extends Kind>(kind: K): K => only(kind, { selector, verbs: ["create", "patch", "delete"] });
+export const ours = { matchExpressions: [{ key: clusterLabels.cluster, operator: "Exists" }] };
+const kept = <K extends Kind>(kind: K): K => only(kind, { selector: ours, verbs: ["create", "patch"] });
+const removable = <K extends Kind>(kind: K): K => only(kind, { selector: ours, verbs: ["create", "patch", "delete"] });
 
 /** Only objects with our label are cached, so the operator's memory does not grow with the cluster's other work. */
 export const ownedKinds = [
