@@ -46,6 +46,8 @@ export interface ClusterObjects {
   readonly limitRanges?: readonly LimitRange[];
   readonly priorityClasses?: readonly PriorityClass[];
   readonly runtimeClasses?: readonly RuntimeClass[];
+  /** The node that holds room for a pod, by `namespace/name`, besides what NodeClaims list. */
+  readonly heldRoom?: ReadonlyMap<string, string>;
 }
 
 export interface SnapshotOptions {

@@ -61,7 +61,10 @@ export function snapshotOf(objects: ClusterObjects, options: SnapshotOptions): S
   const surroundings: Surroundings = {
     nowMs,
     nodes,
-    plannedNodes: new Map([...nodes.values()].flatMap((node) => node.plannedPods.map((pod) => [pod, node.name]))),
+    plannedNodes: new Map([
+      ...(objects.heldRoom ?? []),
+      ...[...nodes.values()].flatMap((node) => node.plannedPods.map((pod) => [pod, node.name] as const)),
+    ]),
     preempting: new Set(pods.filter((pod) => pod.metadata.deletionTimestamp).map((pod) => pod.spec?.nodeName)),
     blockedEvictions: blockedEvictions(objects.podDisruptionBudgets ?? [], pods),
   };

@@ -173,7 +173,7 @@ test("ten nodes that could all go, go one at a time under a budget of one", () =
   const nodePools = [pool("default", {}, { disruption: { budgets: [{ nodes: "1" }] } })];
   const nodes = Array.from({ length: 10 }, (_, index) => node(`idle-${index}`, small));
   expect(planOf({ nodePools, nodes }).remove).toHaveLength(10);
-  const paced = planOf({ nodePools, nodes }, smallTypes, { withinBudgets: true });
+  const paced = planOf({ nodePools, nodes }, smallTypes, { mostRemovals: new Map([["default", 1]]) });
   expect(paced.remove).toHaveLength(1);
   expect(paced.keep.map(({ causes }) => causes[0]?.rule)).toEqual(Array(9).fill("NodeBudget"));
 });

@@ -1,5 +1,5 @@
 import type { InstanceType } from "../../catalog/instance-type.ts";
-import { snapshotOf } from "../../inventory/snapshot.ts";
+import { type ClusterObjects, snapshotOf } from "../../inventory/snapshot.ts";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { DaemonSet } from "../../kube/generated/apps.ts";
@@ -16,6 +16,7 @@ import { CSINode, StorageClass } from "../../kube/generated/storage.ts";
 import { hasEnded } from "../../kube/pod.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 import type { Context, KubeObject } from "../../sdk/index.ts";
+import { withMoves } from "../disrupt/held-room.ts";
 import { type Market, marketKinds } from "../market.ts";
 import { needsNode } from "../pods.ts";
 import { standingKinds } from "../standing.ts";
@@ -27,7 +28,7 @@ export const provisionKinds = [
 ] as const;
 export type ProvisionContext = Context<(typeof provisionKinds)[number], typeof NodeClaim | typeof Node>;
 
-export async function observe(market: Market, context: ProvisionContext): Promise<Snapshot> {
+export async function observe(market: Market, context: ProvisionContext, more: ClusterObjects = {}): Promise<Snapshot> {
   const { list } = context;
   const nodePools = list(NodePool).filter(({ metadata }) => !metadata.deletionTimestamp);
   const types = new Map<string, readonly InstanceType[]>();
@@ -54,8 +55,12 @@ export async function observe(market: Market, context: ProvisionContext): Promis
     namespaces: list(Namespace),
     limitRanges: list(LimitRange),
     runtimeClasses: list(RuntimeClass),
+    ...more,
   };
-  return snapshotOf(objects, { instanceTypes: (pool) => types.get(pool.metadata.name) ?? [], now: new Date() });
+  return snapshotOf(withMoves(objects), {
+    instanceTypes: (pool) => types.get(pool.metadata.name) ?? [],
+    now: new Date(),
+  });
 }
 
 /** Such a node is not drained, so its pods need no other place. */

@@ -9,6 +9,8 @@ export interface Opening {
   readonly bindable: number;
   /** Whether a DaemonSet's pod waits for the scheduler to put it on this node. */
   readonly daemonsWaiting: boolean;
+  /** Set while it holds room for the pods of a node that is leaving: whether one needs the scheduler to get on it. */
+  readonly held?: { readonly needsScheduler: boolean };
 }
 
 /** All the pods that need a node. */
@@ -32,9 +34,10 @@ const longestClaimMs = 45_000;
  * at the expense of its own pods and its DaemonSets, so the cordon outlasts that, within a limit.
  */
 export function nextOpeningStep(opening: Opening, crowd: Crowd): OpeningStep {
-  const { initializedForMs, reserved, waiting, bindable, daemonsWaiting } = opening;
+  const { initializedForMs, reserved, waiting, bindable, daemonsWaiting, held } = opening;
   if (initializedForMs === undefined) return "wait";
   if (!reserved) return waiting === 0 || initializedForMs >= longestClaimMs ? "forget" : "wait";
+  if (held) return bindable > 0 ? "bind" : held.needsScheduler ? "uncordon" : "wait";
   if (initializedForMs >= longestCordonMs) return "uncordon";
   if (bindable > 0) return "bind";
   if (crowd.waiting === waiting || (waiting > 0 && initializedForMs >= urgentCordonMs)) return "uncordon";

@@ -4,7 +4,7 @@ import { plannerThread } from "./planner-thread.ts";
 /** Stands in for a long plan: it blocks its thread until the snapshot's gate opens. */
 const source = `
   import { parentPort } from "node:worker_threads";
-  parentPort.on("message", ({ gate, fault }) => {
+  parentPort.on("message", ({ snapshot: { gate, fault } }) => {
     if (fault) throw new Error(fault);
     Atomics.wait(gate, 0, 0);
     parentPort.postMessage("planned");

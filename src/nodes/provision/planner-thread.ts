@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
+import type { PlanOptions } from "../../planner/options.ts";
 import type { Plan } from "../../planner/result.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 
-export type Planner = (snapshot: Snapshot, signal: AbortSignal) => Promise<Plan>;
+/** Without options, it provisions. */
+export type Planner = (snapshot: Snapshot, signal: AbortSignal, options?: PlanOptions) => Promise<Plan>;
 
 const keepIdleMs = 60_000;
 
@@ -15,10 +17,10 @@ export function plannerThread(bundle: URL): Planner {
     void worker?.terminate();
     worker = undefined;
   };
-  return async (snapshot, signal) => {
+  return async (snapshot, signal, options = { mode: "provision" }) => {
     clearTimeout(idle);
     worker ??= new Worker(bundle);
-    worker.postMessage(snapshot);
+    worker.postMessage({ snapshot, options });
     try {
       const [result] = await once(worker, "message", { signal });
       worker.unref();

@@ -1,5 +1,7 @@
 import { parentPort } from "node:worker_threads";
-import { plan } from "../../planner/plan.ts";
+import { type PlanOptions, plan } from "../../planner/plan.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 
-parentPort?.on("message", (snapshot: Snapshot) => parentPort?.postMessage(plan(snapshot, { mode: "provision" })));
+parentPort?.on("message", ({ snapshot, options }: { snapshot: Snapshot; options: PlanOptions }) =>
+  parentPort?.postMessage(plan(snapshot, options)),
+);

@@ -5,6 +5,7 @@ import { Node, Pod } from "../../kube/generated/core.ts";
 import type { Plan } from "../../planner/result.ts";
 import { isApiError, type Stored } from "../../sdk/index.ts";
 import { msSince, nodeOf } from "../claims.ts";
+import { heldFor } from "../disrupt/replacements.ts";
 import { inParallel } from "../in-parallel.ts";
 import { isResident, isUnschedulable } from "../pods.ts";
 import type { ProvisionContext } from "./observe.ts";
@@ -24,12 +25,12 @@ export interface NewNode extends Opening {
  * each stranded pod costs a further node.
  */
 export class Steering {
-  /** Waiting pods that we have bound already, or must leave to the scheduler. */
-  readonly #done = new Set<string>();
+  /** Waiting pods that we have bound already (true), or must leave to the scheduler (false). */
+  readonly #done = new Map<string, boolean>();
 
   newNodes(waiting: Waiting, context: ProvisionContext): NewNode[] {
     const uids = new Set([...waiting.values()].map(({ metadata }) => metadata.uid));
-    for (const uid of this.#done) if (!uids.has(uid)) this.#done.delete(uid);
+    for (const uid of this.#done.keys()) if (!uids.has(uid)) this.#done.delete(uid);
     const unbound = context.list(Pod, { fields: { "spec.nodeName": "" } });
     const wantedByDaemons = new Set(unbound.filter((pod) => isResident(pod) && !isUnschedulable(pod)).map(targetOf));
     return context.list(NodeClaim).flatMap((claim) => {
@@ -47,6 +48,9 @@ export class Steering {
         waiting: pods.length,
         bindable: reserved ? pods.filter(({ metadata }) => !this.#done.has(metadata.uid)).length : 0,
         daemonsWaiting: node !== undefined && wantedByDaemons.has(node.metadata.name),
+        ...(heldFor(claim).length > 0 && {
+          held: { needsScheduler: pods.some(({ metadata }) => this.#done.get(metadata.uid) === false) },
+        }),
       };
     });
   }
@@ -72,11 +76,11 @@ export class Steering {
       for (const key of keys) {
         const pod = waiting.get(key);
         if (!pod || this.#done.has(pod.metadata.uid)) continue;
-        this.#done.add(pod.metadata.uid);
+        this.#done.set(pod.metadata.uid, false);
         if (!leftToScheduler.has(key)) bindings.push([pod, node.metadata.name]);
       }
     });
-    await inParallel(bindings, ([pod, node]) => bind(pod, node, context));
+    await inParallel(bindings, async ([pod, node]) => this.#done.set(pod.metadata.uid, await bind(pod, node, context)));
   }
 }
 
@@ -99,7 +103,7 @@ export async function open(newNodes: readonly NewNode[], crowd: Crowd, { patch }
 }
 
 /** A binding that fails is left to the scheduler. */
-async function bind(pod: Stored<Pod>, node: string, { client, log, signal }: ProvisionContext): Promise<void> {
+async function bind(pod: Stored<Pod>, node: string, { client, log, signal }: ProvisionContext): Promise<boolean> {
   const { name, namespace, uid } = pod.metadata;
   const body = {
     apiVersion: "v1",
@@ -109,10 +113,12 @@ async function bind(pod: Stored<Pod>, node: string, { client, log, signal }: Pro
   };
   try {
     await client.request({ method: "POST", path: client.pathOf(Pod, pod.metadata, "binding"), body, signal });
+    return true;
   } catch (error) {
     signal.throwIfAborted();
-    if (!isApiError(error, 404, 409))
-      log.warn({ pod: name, namespace, node, error: messageOf(error) }, "binding failed");
+    if (isApiError(error, 404, 409)) return true;
+    log.warn({ pod: name, namespace, node, error: messageOf(error) }, "binding failed");
+    return false;
   }
 }
 

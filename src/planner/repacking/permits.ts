@@ -1,5 +1,5 @@
-import { allowedDisruptions, type DisruptionReason } from "../budgets.ts";
-import { distinct, groupedBy, remembered } from "../collections.ts";
+import { allowedDisruptions } from "../budgets.ts";
+import { distinct, groupedBy } from "../collections.ts";
 import type { Host } from "../constraints/ledger.ts";
 import { pinsOf } from "../holds.ts";
 import type { Pool } from "../offers/profiles.ts";
@@ -16,13 +16,10 @@ const byState = {
 
 /** Says which nodes a repack may remove. */
 export class Permits {
-  readonly #world: World;
   readonly #options: PlanOptions;
   readonly #residents: Map<string | undefined, PodSet[]>;
-  readonly #allowances = new Map<string, number>();
 
   constructor(world: World, options: PlanOptions) {
-    this.#world = world;
     this.#options = options;
     this.#residents = groupedBy(
       world.snapshot.pods.filter(({ resident }) => resident),
@@ -40,7 +37,8 @@ export class Permits {
 
   /** The longest run of the hosts, in order, that the budgets let go besides those that are `gone`. */
   affordable(hosts: readonly Host[], gone: readonly Host[]): Host[] {
-    if (!this.#options.withinBudgets) return [...hosts];
+    const { mostRemovals } = this.#options;
+    if (!mostRemovals) return [...hosts];
     const used = new Map(
       [
         ...groupedBy(
@@ -53,18 +51,9 @@ export class Permits {
       const { node, pool } = host;
       if (!node || !pool) return true;
       const count = (used.get(pool) ?? 0) + 1;
-      if (count > this.#allowance(pool, reasonFor(host))) return false;
+      if (count > (mostRemovals.get(pool.spec.name) ?? 0)) return false;
       used.set(pool, count);
       return true;
-    });
-  }
-
-  #allowance({ spec }: Pool, reason: DisruptionReason): number {
-    return remembered(this.#allowances, `${spec.name} ${reason}`, () => {
-      const { nodes, nowMs } = this.#world.snapshot;
-      const own = nodes.filter(({ nodePool, state }) => nodePool === spec.name && state !== "starting");
-      const disrupting = own.filter(({ state }) => state !== "ready").length;
-      return allowedDisruptions(spec.disruption.budgets, { nodes: own.length, disrupting }, reason, nowMs);
     });
   }
 
@@ -81,6 +70,9 @@ export class Permits {
       return [
         { rule: "Unpriced", object, message: `the catalogue has no price for ${object}, so no saving can be shown` },
       ];
+    }
+    if (this.#options.candidates?.has(name) === false) {
+      return [{ rule: "NotAsked", object, message: `this plan leaves ${object} as it is` }];
     }
     return host.pool ? policyHolds(host, host.pool) : [];
   }
