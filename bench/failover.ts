@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command, Option } from "commander";
 import type { Drill } from "../test/drill.fixture.ts";
-import { positive, withDrill } from "./failover/drill.ts";
+import { positive, withDrill } from "./drill.ts";
 import { type Route, type Scenario, scenarios } from "./failover/scenarios.ts";
 import { soak } from "./failover/soak.ts";
 import { printMachine } from "./lab.ts";

@@ -94,8 +94,12 @@ export class Drill {
     await this.client.delete(Pod, { ...this.key, name });
   }
 
-  switchOver({ name }: Place, timeoutMs = 60_000): Promise<void> {
-    return promote(this.client, this.key, name, { force: false, timeoutMs, tell: () => undefined });
+  /** To the next instance in turn. */
+  async switchOver(timeoutMs = 60_000): Promise<void> {
+    const { primary, standbys } = await this.roles();
+    const heir = standbys.find(({ name }) => name > primary.name) ?? standbys[0];
+    if (!heir) throw new Error(`${this.key.name} has no standby`);
+    return promote(this.client, this.key, heir.name, { force: false, timeoutMs, tell: () => undefined });
   }
 
   async stopOperator(): Promise<Undo> {

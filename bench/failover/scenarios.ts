@@ -32,13 +32,7 @@ const depose =
 
 const loseNode = depose((drill, primary) => drill.breakNode("kill", primary));
 
-function anyOf(standbys: readonly Place[]): Place {
-  const standby = standbys[Math.floor(Math.random() * standbys.length)];
-  if (!standby) throw new Error("the Cluster has no standby");
-  return standby;
-}
-
-const switchOver: Scenario["strike"] = async (drill, { standbys }) => void (await drill.switchOver(anyOf(standbys)));
+const switchOver: Scenario["strike"] = async (drill) => void (await drill.switchOver());
 
 export const scenarios: readonly Scenario[] = [
   {
@@ -67,8 +61,9 @@ export const scenarios: readonly Scenario[] = [
     name: "standby-lost",
     instances: 2,
     routes: [readWrite(8000)],
-    async strike(drill, { standbys }) {
-      const undo = await drill.breakNode("kill", anyOf(standbys));
+    async strike(drill, { standbys: [standby] }) {
+      if (!standby) throw new Error("the Cluster has no standby");
+      const undo = await drill.breakNode("kill", standby);
       const acks = async () => (await readOverview(drill.client, drill.key)).record.enabled.acks;
       await eventually("the standby to be dropped", async () => (await acks()) === 0);
       return undo;

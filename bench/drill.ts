@@ -1,8 +1,8 @@
 import { InvalidArgumentError } from "commander";
-import { Client } from "../../src/kube/client.ts";
-import { Namespace } from "../../src/kube/generated/core.ts";
-import { Drill } from "../../test/drill.fixture.ts";
-import { startSharedLab } from "../../test/shared-lab.fixture.ts";
+import { Client } from "../src/kube/client.ts";
+import { Namespace } from "../src/kube/generated/core.ts";
+import { Drill } from "../test/drill.fixture.ts";
+import { startSharedLab } from "../test/shared-lab.fixture.ts";
 
 export function positive(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("expected a whole number above zero");
