@@ -42,7 +42,13 @@ export class Drill {
 
   /** Makes or scales the Cluster, with default settings and a node for each instance. */
   async scale(instances: number): Promise<Roles> {
-    const spec = { instances, storage: { size: "2Gi" }, affinity: { podAntiAffinityType: "required" } } as const;
+    const resources = { requests: { cpu: "500m", memory: "1Gi" } };
+    const spec = {
+      instances,
+      resources,
+      storage: { size: "2Gi" },
+      affinity: { podAntiAffinityType: "required" },
+    } as const;
     await this.client.apply(Cluster, { metadata: this.key, spec });
     this.#instances = instances;
     return this.settled();
