@@ -53,7 +53,8 @@ await eventually(
 
 class Reporting extends Ledger {
   override note(outcome: Acknowledgement | Failure): void {
-    process.send?.(outcome);
+    // Only the parent's leaving makes this fail.
+    process.send?.(outcome, undefined, {}, (error) => error && process.exit(0));
   }
 }
 
