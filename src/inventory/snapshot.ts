@@ -1,5 +1,7 @@
 import { nodeLabels } from "../kinds/node-labels.ts";
 import type { NodePool } from "../kinds/node-pool.ts";
+import { minNodesOf } from "../kinds/pool-size.ts";
+import { surgedLabel } from "../kinds/surge.ts";
 import type { Pod } from "../kube/generated/core.ts";
 import { distinct, groupedBy, remembered, sortedBy } from "../planner/collections.ts";
 import { meets } from "../planner/requirements.ts";
@@ -112,6 +114,8 @@ function poolOf(pool: NodePool, keys: NodeKeys, { instanceTypes }: SnapshotOptio
     })),
     taints: (template.spec.taints ?? []).map(({ key, value = "", effect }) => ({ key, value, effect })),
     limits: amountsOf(limits),
+    fixed: pool.spec.replicas !== undefined,
+    minNodes: minNodesOf(pool) ?? 0,
     disruption,
     types: sortedBy(instanceTypes(pool), (type) => type.name),
   };
@@ -190,7 +194,10 @@ function podSetOf(subject: Subject, draft: ShapeDraft, shape: number, around: Su
   const bare = pod !== undefined && owner === undefined && !handover;
   const tied = owner === "DaemonSet" || owner === "Node" || metadata.annotations?.["kubernetes.io/config.mirror"];
   // A StatefulSet makes the next pod only once the last is gone. Others have made theirs, or never will.
-  const returns = node?.state === "deleting" && (metadata.deletionTimestamp ? owner === "StatefulSet" : !bare);
+  const returns =
+    node?.state === "deleting" &&
+    !metadata.labels?.[surgedLabel] &&
+    (metadata.deletionTimestamp ? owner === "StatefulSet" : !bare);
   const resident =
     Boolean(tied) || (!returns && (metadata.deletionTimestamp !== undefined || node?.state === "deleting"));
   if (resident && !node) return undefined;

@@ -33,6 +33,8 @@ const reserved = {
   message: `these keys are set for each node: ${reservedKeys.join(", ")}`,
 };
 
+export const mostPoolNodes = 5000;
+
 export const resourceList = z.record(z.string(), quantity());
 
 export const requirement = withRules(
@@ -105,48 +107,65 @@ export const NodePool = resource("karpenter.sh/v1", "NodePool", {
   description: "The nodes that may be launched for pending pods, and when they may be removed.",
   scope: "Cluster",
   categories: ["karpenter"],
-  spec: z.strictObject({
-    template: z.strictObject({
-      metadata: z
-        .strictObject({
-          labels: withRules(z.record(z.string(), labelValue), {
-            rule: `!${reserved.list}.exists(key, key in self)`,
+  spec: withRules(
+    z.strictObject({
+      template: z.strictObject({
+        metadata: z
+          .strictObject({
+            labels: withRules(z.record(z.string(), labelValue), {
+              rule: `!${reserved.list}.exists(key, key in self)`,
+              message: reserved.message,
+              holds: (labels) => !reservedKeys.some((key) => key in labels),
+            }).optional(),
+            annotations: z.record(z.string(), z.string()).optional(),
+          })
+          .optional(),
+        spec: nodeSpec.extend({
+          requirements: withRules(requirements, {
+            rule: `self.all(each, !(each.key in ${reserved.list}))`,
             message: reserved.message,
-            holds: (labels) => !reservedKeys.some((key) => key in labels),
-          }).optional(),
-          annotations: z.record(z.string(), z.string()).optional(),
-        })
-        .optional(),
-      spec: nodeSpec.extend({
-        requirements: withRules(requirements, {
-          rule: `self.all(each, !(each.key in ${reserved.list}))`,
-          message: reserved.message,
-          holds: (all) => !all.some(({ key }) => reservedKeys.includes(key)),
-        }).default([]),
+            holds: (all) => !all.some(({ key }) => reservedKeys.includes(key)),
+          }).default([]),
+        }),
       }),
+      disruption: z
+        .strictObject({
+          consolidationPolicy: z
+            .enum(["WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"])
+            .default("WhenEmptyOrUnderutilized"),
+          consolidateAfter: durationOrNever.default("0s"),
+          budgets: z
+            .array(budget)
+            .max(50)
+            .default([{ nodes: "10%" }]),
+        })
+        .prefault({}),
+      limits: resourceList.optional(),
+      weight: z.int().min(1).max(100).optional(),
+      /** Makes the pool fixed: it has this many nodes, whatever pods there are. */
+      replicas: z.int().min(0).max(mostPoolNodes).optional(),
     }),
-    disruption: z
-      .strictObject({
-        consolidationPolicy: z
-          .enum(["WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"])
-          .default("WhenEmptyOrUnderutilized"),
-        consolidateAfter: durationOrNever.default("0s"),
-        budgets: z
-          .array(budget)
-          .max(50)
-          .default([{ nodes: "10%" }]),
-      })
-      .prefault({}),
-    limits: resourceList.optional(),
-    weight: z.int().min(1).max(100).optional(),
-  }),
+    {
+      rule: "!has(self.replicas) || !has(self.weight)",
+      message: "a pool with replicas takes no weight, since no node of it is launched for a pod",
+      holds: ({ replicas, weight }) => replicas === undefined || weight === undefined,
+    },
+    {
+      rule: "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)",
+      message: "a pool with replicas takes no limit but limits.nodes",
+      holds: ({ replicas, limits = {} }) =>
+        replicas === undefined || Object.keys(limits).every((key) => key === "nodes"),
+    },
+  ),
   status: z.object({ nodes: z.int(), resources: resourceList }),
-  conditions: ["Ready"],
+  scale: { specReplicasPath: ".spec.replicas", statusReplicasPath: ".status.nodes" },
+  conditions: ["Ready", "Sized"],
   columns: [
     { name: "NodeClass", type: "string", jsonPath: ".spec.template.spec.nodeClassRef.name" },
     { name: "Nodes", type: "integer", jsonPath: ".status.nodes" },
     { name: "Ready", type: "string", jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
     { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+    { name: "Replicas", type: "integer", jsonPath: ".spec.replicas", priority: 1 },
     { name: "Weight", type: "integer", jsonPath: ".spec.weight", priority: 1 },
     { name: "CPU", type: "string", jsonPath: ".status.resources.cpu", priority: 1 },
     { name: "Memory", type: "string", jsonPath: ".status.resources.memory", priority: 1 },

@@ -3,17 +3,27 @@ import { NodePool } from "../kinds/node-pool.ts";
 import type { Provider } from "../providers/provider.ts";
 import { type Operator, operator } from "../sdk/index.ts";
 import { emptiness } from "./disrupt/controller.ts";
+import { poolSize } from "./fixed/controller.ts";
 import { lifecycle } from "./lifecycle/controller.ts";
 import { Market, marketKinds } from "./market.ts";
 import { nodeClassStatus, poolStatus } from "./pool-status.ts";
 import { provisioning } from "./provision/controller.ts";
 import type { Planner } from "./provision/planner-thread.ts";
+import { surge } from "./surge/responder.ts";
 
 export function nodesOperator(provider: Provider, planner: Planner): Operator {
   const market = new Market(provider);
   return operator(
     "amarre-nodes",
-    [provisioning(market, planner), lifecycle(market), emptiness, poolStatus(market), ...nodeClassStatus(market)],
+    [
+      provisioning(market, planner),
+      lifecycle(market),
+      emptiness,
+      poolSize(market),
+      surge,
+      poolStatus(market),
+      ...nodeClassStatus(market),
+    ],
     { serves: [NodePool, NodeClaim, ...marketKinds] },
   );
 }

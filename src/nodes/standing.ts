@@ -31,6 +31,7 @@ export function livePodsOn(
 export function standingsOf(
   nodes: readonly Occupied[],
   context: Pick<StandingContext, "get" | "list">,
+  { withOffers = false } = {},
 ): Map<string, NodeStanding> {
   if (nodes.length === 0) return new Map();
   const { get, list } = context;
@@ -51,7 +52,7 @@ export function standingsOf(
   const objects = {
     nodes: nodes.map(({ node }) => node),
     nodeClaims: nodes.map(({ claim }) => claim),
-    pods: nodes.flatMap(({ pods }) => pods.map(withoutOffer)),
+    pods: nodes.flatMap(({ pods }) => (withOffers ? pods : pods.map(withoutOffer))),
     persistentVolumes,
     persistentVolumeClaims: [...bound, ...promised],
     storageClasses: list(StorageClass),

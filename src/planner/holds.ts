@@ -1,4 +1,4 @@
-import { groupedBy } from "./collections.ts";
+import { groupedBy, sumOf } from "./collections.ts";
 import type { Cause } from "./result.ts";
 import type { PodSet, Snapshot, SnapshotNode } from "./snapshot.ts";
 
@@ -25,6 +25,24 @@ export function nodeStandings({ nodes, pods }: Snapshot): Map<string, NodeStandi
       const pins = pinsOf(node, own);
       const empty = own.every(({ resident }) => resident) && pins.every(({ rule }) => rule !== "LocalVolume");
       return [node.name, { nodeClaim: node.nodeClaim, nodePool: node.nodePool, empty, pins }];
+    }),
+  );
+}
+
+/** By node name: the nodes that stay for their pool's size. For a minimum, those are the ones with most pods. */
+export function sizeHolds({ pools, nodes, pods }: Snapshot): Map<string, Cause> {
+  const held = groupedBy(pods, ({ node, resident }) => (resident ? undefined : node));
+  const load = ({ name }: SnapshotNode): number => sumOf(held.get(name) ?? [], ({ names }) => names.length);
+  return new Map(
+    pools.flatMap(({ name, fixed, minNodes = 0 }) => {
+      if (!fixed && minNodes === 0) return [];
+      const object = `NodePool/${name}`;
+      const message = `${object} ${fixed ? "has replicas:" : "has a minimum size of"} ${minNodes}`;
+      const own = nodes.filter(
+        ({ nodePool, state }) => nodePool === name && state !== "deleting" && state !== "disrupted",
+      );
+      const kept = fixed ? own : own.sort((a, b) => load(b) - load(a)).slice(0, minNodes);
+      return kept.map((node) => [node.name, { rule: "ConsolidationPolicy", object, message }] as const);
     }),
   );
 }

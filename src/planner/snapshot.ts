@@ -117,6 +117,10 @@ export interface SnapshotPool {
   readonly requirements: readonly Requirement[];
   readonly taints: readonly Taint[];
   readonly limits: Resources;
+  /** Its size is set by hand: no node is launched in it for a pod. */
+  readonly fixed?: boolean;
+  /** How many nodes it keeps, needed or not. */
+  readonly minNodes?: number;
   readonly disruption: NodePool["spec"]["disruption"];
   readonly types: readonly InstanceType[];
 }

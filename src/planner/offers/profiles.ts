@@ -103,13 +103,15 @@ export function poolOf(spec: SnapshotPool, context: ProfileContext): Pool {
   const custom = spec.requirements.filter(isCustom);
   const limitNames = Object.keys(spec.limits).sort();
   const varieties = varietiesOf(spec.requirements, spec.types);
-  const stock = stockOf(
-    spec,
-    spec.requirements.filter((it) => !custom.includes(it)),
-    limitNames,
-    varieties,
-    dimensions,
-  );
+  const stock = spec.fixed
+    ? []
+    : stockOf(
+        spec,
+        spec.requirements.filter((it) => !custom.includes(it)),
+        limitNames,
+        varieties,
+        dimensions,
+      );
   const pool: Pool = {
     spec,
     limitNames,

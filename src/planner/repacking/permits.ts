@@ -1,7 +1,7 @@
 import { allowedDisruptions } from "../budgets.ts";
 import { distinct, groupedBy } from "../collections.ts";
 import type { Host } from "../constraints/ledger.ts";
-import { pinsOf } from "../holds.ts";
+import { pinsOf, sizeHolds } from "../holds.ts";
 import type { Pool } from "../offers/profiles.ts";
 import type { PlanOptions } from "../options.ts";
 import type { Cause } from "../result.ts";
@@ -17,10 +17,12 @@ const byState = {
 /** Says which nodes a repack may remove. */
 export class Permits {
   readonly #options: PlanOptions;
+  readonly #sizeHolds: ReadonlyMap<string, Cause>;
   readonly #residents: Map<string | undefined, PodSet[]>;
 
   constructor(world: World, options: PlanOptions) {
     this.#options = options;
+    this.#sizeHolds = sizeHolds(world.snapshot);
     this.#residents = groupedBy(
       world.snapshot.pods.filter(({ resident }) => resident),
       ({ node }) => node,
@@ -74,6 +76,8 @@ export class Permits {
     if (this.#options.candidates?.has(name) === false) {
       return [{ rule: "NotAsked", object, message: `this plan leaves ${object} as it is` }];
     }
+    const kept = this.#sizeHolds.get(name);
+    if (kept) return [kept];
     return host.pool ? policyHolds(host, host.pool) : [];
   }
 }

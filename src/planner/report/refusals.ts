@@ -70,6 +70,7 @@ export function nodeCauses(world: World, pod: Pod, hosts: readonly Host[], nameO
 }
 
 function emptyPool({ spec, profiles, unmet, customKeys }: Pool): Refusal | undefined {
+  if (spec.fixed) return { rule: "PoolLimit", words: `it is fixed at ${spec.minNodes} nodes; raise its replicas` };
   if (unmet) return { rule: "MinValues", words: `its types have fewer than ${unmet.minValues} values of ${unmet.key}` };
   if (profiles.length > 0) return undefined;
   let ways = spec.types.flatMap((type) => type.offerings.map((offering) => ({ type, offering })));
