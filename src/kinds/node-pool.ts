@@ -150,12 +150,6 @@ export const NodePool = resource("karpenter.sh/v1", "NodePool", {
       message: "a pool with replicas takes no weight, since no node of it is launched for a pod",
       holds: ({ replicas, weight }) => replicas === undefined || weight === undefined,
     },
-    {
-      rule: "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)",
-      message: "a pool with replicas takes no limit but limits.nodes",
-      holds: ({ replicas, limits = {} }) =>
-        replicas === undefined || Object.keys(limits).every((key) => key === "nodes"),
-    },
   ),
   status: z.object({ nodes: z.int(), resources: resourceList }),
   scale: { specReplicasPath: ".spec.replicas", statusReplicasPath: ".status.nodes" },
