@@ -29,4 +29,4 @@ export const clusterStatus = z.object({
   ...accessStatus,
 });
 
-export const clusterConditions = ["Ready", "FailoverReady", "CredentialsReady"] as const;
+export const clusterConditions = ["Ready", "FailoverReady", "Monitored", "CredentialsReady"] as const;

@@ -10,6 +10,7 @@ export const podLayout = {
   port: 5432,
   probePort: 8000,
   peerPort: 8001,
+  metricsPort: 9187,
 } as const;
 
 /** The files of the credentials folder. */
@@ -26,7 +27,7 @@ export const credentialFiles = {
 /** The role, and the name in the certificate, by which instances know one another. */
 export const replicationUser = "streaming_replica";
 
-const port = (fallback: number) => z.coerce.number().int().min(1).max(65_535).default(fallback);
+export const portVariable = (fallback: number) => z.coerce.number().int().min(1).max(65_535).default(fallback);
 
 const variables = z.object({
   AMARRE_CLUSTER: z.string(),
@@ -39,17 +40,23 @@ const variables = z.object({
   AMARRE_VOLUME: z.string().default(podLayout.volume),
   AMARRE_CREDENTIALS: z.string().default(podLayout.credentials),
   AMARRE_LISTEN: z.string().optional(),
-  AMARRE_PROBE_PORT: port(podLayout.probePort),
-  AMARRE_PEER_PORT: port(podLayout.peerPort),
+  AMARRE_PROBE_PORT: portVariable(podLayout.probePort),
+  AMARRE_PEER_PORT: portVariable(podLayout.peerPort),
+  AMARRE_METRICS_PORT: portVariable(podLayout.metricsPort),
   PGHOST: z.string().default(podLayout.run),
-  PGPORT: port(podLayout.port),
+  PGPORT: portVariable(podLayout.port),
 });
 
 export type AgentEnvironment = ReturnType<typeof readEnvironment>;
 
+export function parseVariables<Values>(schema: z.ZodType<Values>, env: NodeJS.ProcessEnv): Values {
+  const { success, data, error } = schema.safeParse(env);
+  if (!success) throw new Error(`the variable ${error.issues[0]?.path.join("")} is missing or malformed`);
+  return data;
+}
+
 export function readEnvironment(env: NodeJS.ProcessEnv) {
-  const { data, error } = variables.safeParse(env);
-  if (!data) throw new Error(`the variable ${error.issues[0]?.path.join("")} is missing or malformed`);
+  const data = parseVariables(variables, env);
   return {
     cluster: data.AMARRE_CLUSTER,
     self: data.AMARRE_INSTANCE,
@@ -57,6 +64,7 @@ export function readEnvironment(env: NodeJS.ProcessEnv) {
     address: { host: data.POD_IP, port: data.PGPORT, peerPort: data.AMARRE_PEER_PORT },
     listenHost: data.AMARRE_LISTEN,
     probePort: data.AMARRE_PROBE_PORT,
+    metricsPort: data.AMARRE_METRICS_PORT,
     volumeFolder: data.AMARRE_VOLUME,
     dataFolder: `${data.AMARRE_VOLUME}/pgdata`,
     credentialsFolder: data.AMARRE_CREDENTIALS,

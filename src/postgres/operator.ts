@@ -4,6 +4,7 @@ import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { reconcile } from "./controller/reconcile.ts";
 import { evictionWebhook } from "./handover/eviction.ts";
 import { postgresResponder } from "./handover/responder.ts";
+import { monitoring } from "./metrics/controller.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
@@ -14,5 +15,5 @@ export function postgresOperator(runtimeImage: string): Operator {
     rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
     reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage),
   });
-  return operator("amarre-postgres", [clusters, postgresResponder], { webhooks: [evictionWebhook] });
+  return operator("amarre-postgres", [clusters, monitoring, postgresResponder], { webhooks: [evictionWebhook] });
 }

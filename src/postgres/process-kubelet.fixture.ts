@@ -23,6 +23,7 @@ export interface RunningPod {
   readonly host: string;
   readonly port: number;
   readonly peerPort: number;
+  readonly metricsPort: number;
   readonly volume: string;
   readonly folder: string;
   readonly agent: ChildProcess;
@@ -64,7 +65,7 @@ export class ProcessKubelet {
       banner: { js: 'import { createRequire as from } from "node:module"; const require = from(import.meta.url);' },
     });
     const prefix = await findPostgres(version, { openToAllUsers: owner !== undefined });
-    const ports = await Promise.all([1, 2, 3].map(async () => (await reservePort("127.0.0.1")).port));
+    const ports = await Promise.all([1, 2, 3, 4].map(async () => (await reservePort("127.0.0.1")).port));
     return new ProcessKubelet(client, plane, root, join(prefix, "bin"), ports);
   }
 
@@ -175,7 +176,7 @@ export class ProcessKubelet {
     });
     if (owner) for (const path of [folder, volume, kubeconfig]) await chown(path, owner.uid, owner.gid);
     await this.#mountSecrets(pod, folder);
-    const [port = 0, peerPort = 0, probePort = 0] = this.#ports;
+    const [port = 0, peerPort = 0, probePort = 0, metricsPort = 0] = this.#ports;
     const fields: Record<string, string | undefined> = {
       "metadata.name": name,
       "metadata.namespace": namespace,
@@ -197,11 +198,12 @@ export class ProcessKubelet {
       AMARRE_LISTEN: host,
       AMARRE_PEER_PORT: peerPort,
       AMARRE_PROBE_PORT: probePort,
+      AMARRE_METRICS_PORT: metricsPort,
     };
     const log = openSync(this.#logFile(pod.metadata), "a");
     const args = ["--max-semi-space-size=1", join(this.#root, "agent.mjs")];
     const agent = spawn(process.execPath, args, { ...owner, env, cwd: folder, stdio: ["ignore", log, log] });
-    return { uid, host, port, peerPort, volume, folder, agent };
+    return { uid, host, port, peerPort, metricsPort, volume, folder, agent };
   }
 
   /** An image that the lab knows gives its version of PostgreSQL, and any other the test bed's. */

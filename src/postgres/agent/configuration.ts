@@ -1,6 +1,8 @@
 import { userInfo } from "node:os";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import { type AgentEnvironment, credentialFiles, replicationUser } from "../agent-environment.ts";
+import { metricsUser } from "../metrics/query.ts";
+import { poolerUser } from "../pooler/contract.ts";
 import type { Address, Quorum } from "../protocol/authority.ts";
 import type { Tuning } from "../protocol/settings.ts";
 import { configValue, connectionString, identifier } from "./quote.ts";
@@ -34,10 +36,12 @@ export function configurationFiles(env: AgentEnvironment, tuning: Tuning, stance
       `hostssl postgres,replication ${replicationUser} all cert`,
       `host all ${replicationUser} all reject`,
       ...(stance.admitsClients ? [] : ["host all all all reject"]),
+      `hostssl all ${poolerUser} all cert`,
+      `host all ${poolerUser},${metricsUser} all reject`,
       ...tuning.hba,
       "host all all all scram-sha-256",
     ]),
-    "pg_ident.conf": lines([`local ${identifier(userInfo().username)} postgres`]),
+    "pg_ident.conf": lines(["postgres", metricsUser].map((role) => `local ${identifier(userInfo().username)} ${role}`)),
   };
 }
 

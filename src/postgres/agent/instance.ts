@@ -9,6 +9,7 @@ import type { Server, Source, Stopped } from "../protocol/view.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import { raisedParameters } from "./configuration.ts";
 import { type Credentials, scramVerifier } from "./credentials.ts";
+import { holdPoolers } from "./hold-poolers.ts";
 import { log, warner } from "./log.ts";
 import { readControlData } from "./programs.ts";
 import { identifier, literal } from "./quote.ts";
@@ -89,6 +90,7 @@ export class Instance {
       await withSession(this.#env, { timeoutMs: handoverCheckpointMs }, (session) => session.query("CHECKPOINT")).catch(
         (error: unknown) => log("warn", `the checkpoint before stopping failed: ${messageOf(error)}`),
       );
+      await holdPoolers(this.#env);
     }
     running.dropSession();
     if (mode !== "immediate") await this.#shutDownFast(running, heirHolds);

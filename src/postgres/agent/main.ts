@@ -1,6 +1,4 @@
-import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
-import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "../../kube/client.ts";
 import { messageOf } from "../../kube/errors.ts";
@@ -9,21 +7,17 @@ import { Agent } from "./agent.ts";
 import { Bell } from "./bell.ts";
 import { loadCredentials } from "./credentials.ts";
 import { Instance } from "./instance.ts";
-import { log, warner } from "./log.ts";
+import { warner } from "./log.ts";
+import { answerKubelet, runAsPod } from "./pod-process.ts";
 import { Publisher } from "./publisher.ts";
+import { keepSideDuties } from "./side-duties.ts";
 import { Store } from "./store.ts";
 import { DataVolume } from "./volume.ts";
 
 async function main(): Promise<void> {
   const env = readEnvironment(process.env);
   let agent: Agent | undefined;
-  for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => (agent ? agent.stop() : process.exit(0)));
-
-  const probes = createServer(({ url }, response) => {
-    const status = { "/healthz": 200, "/readyz": agent?.ready ? 200 : 503 };
-    response.writeHead(url === "/healthz" || url === "/readyz" ? status[url] : 404).end();
-  });
-  await once(probes.listen(env.probePort, env.listenHost), "listening");
+  await answerKubelet(env, () => agent);
 
   const client = await Client.connect();
   const publisher = new Publisher(client, env);
@@ -48,13 +42,8 @@ async function main(): Promise<void> {
   const store = await patiently(() => Store.open(client, env, bell.ring));
   const instance = new Instance(env, volume, bell.ring);
   agent = new Agent({ env, store, volume, instance, wake: bell.ring }, credentials, publisher, bell);
+  void keepSideDuties({ env, store, instance }, client);
   await agent.run();
 }
 
-try {
-  await main();
-  process.exit(0);
-} catch (error) {
-  log("error", messageOf(error));
-  process.exit(1);
-}
+await runAsPod(main);

@@ -1,6 +1,7 @@
 import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterAnnotations } from "../../kinds/cluster-names.ts";
 import { toUnits } from "../../kube/quantity.ts";
+import { monitoringOf } from "../metrics/settings.ts";
 import type { Policy, Settings } from "../protocol/settings.ts";
 import { digestOf } from "./digest.ts";
 
@@ -16,6 +17,7 @@ export function settingsOf(cluster: Cluster, volumeBytes = toUnits(cluster.spec.
   return {
     version: 1,
     policy: policyOf(cluster),
+    monitoring: monitoringOf(cluster),
     tuning: { digest: digestOf(tuning), ...tuning },
     initdb: { ...initdb, owner: initdb.owner ?? initdb.database },
   };

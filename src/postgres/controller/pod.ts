@@ -94,6 +94,7 @@ function agentContainer({ metadata, spec }: Cluster, id: InstanceId): Omit<Conta
     ],
     ports: [
       { name: "postgresql", containerPort: podLayout.port },
+      { name: "metrics", containerPort: podLayout.metricsPort },
       { name: "probes", containerPort: podLayout.probePort },
       { name: "peers", containerPort: podLayout.peerPort },
     ],

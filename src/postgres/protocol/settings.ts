@@ -33,7 +33,12 @@ const initdb = z.object({
 });
 export type Initdb = z.output<typeof initdb>;
 
-const settings = z.object({ version: z.literal(1), policy, tuning, initdb });
+/** `custom` says that the operator gathers custom queries in a Secret. */
+const monitoring = z.object({ tls: z.boolean(), defaults: z.boolean(), custom: z.boolean(), ttlMs: z.number() });
+export type Monitoring = z.output<typeof monitoring>;
+export const defaultMonitoring: Monitoring = { tls: false, defaults: true, custom: false, ttlMs: 30_000 };
+
+const settings = z.object({ version: z.literal(1), policy, tuning, initdb, monitoring: monitoring.optional() });
 /** What the operator tells the agents of a Cluster's spec. It sits beside the authority record. */
 export type Settings = z.output<typeof settings>;
 
