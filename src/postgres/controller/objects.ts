@@ -8,6 +8,7 @@ import type { DraftOf } from "../../kube/kind.ts";
 import type { Labels } from "../../kube/selector.ts";
 import { podLayout } from "../agent-environment.ts";
 import { queriesSecretOf } from "../metrics/query.ts";
+import { monitoringOf } from "../metrics/settings.ts";
 
 export function metadataFor({ metadata }: Cluster, name: string, labels: Labels = {}) {
   const ours = { [clusterLabels.cluster]: metadata.name, "app.kubernetes.io/managed-by": "amarre" };
@@ -54,7 +55,7 @@ export function roleOf(cluster: Cluster, podNames: readonly string[]): DraftOf<t
     metadata: metadataFor(cluster, cluster.metadata.name),
     rules: [
       rule("configmaps", [clusterNames(cluster.metadata.name).authority], ["get", "list", "watch", "patch"]),
-      rule("secrets", [queriesSecretOf(cluster.metadata.name)], ["get"]),
+      ...(monitoringOf(cluster)?.custom ? [rule("secrets", [queriesSecretOf(cluster.metadata.name)], ["get"])] : []),
       // A rule with no names would match every pod.
       ...(podNames.length > 0 ? [rule("pods", podNames, ["get", "patch"])] : []),
     ],
