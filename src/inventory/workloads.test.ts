@@ -60,7 +60,7 @@ describe("manifests", () => {
     const resources = { requests: { cpu: 2 } };
     const { podGroups } = expand(cluster({ instances: 2, resources, storage: { size: "5Gi", storageClass: "fast" } }));
     expect(podGroups.map(({ names }) => names)).toEqual([["pg-1"], ["pg-2"]]);
-    expect(podGroups[0]?.template.spec?.containers[0]?.resources).toEqual(resources);
+    expect(podGroups[0]?.template.spec?.containers[0]?.resources).toEqual({ requests: { cpu: 2, memory: "256Mi" } });
     expect(podGroups[0]?.claimTemplates?.[0]?.spec.storageClassName).toBe("fast");
   });
 

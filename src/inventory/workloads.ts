@@ -1,5 +1,7 @@
 import { Cluster } from "../kinds/cluster.ts";
+import { walClaimName } from "../kinds/cluster-names.ts";
 import { clusterShape } from "../kinds/cluster-shape.ts";
+import { type Storage, sizeOf } from "../kinds/cluster-storage.ts";
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from "../kube/generated/apps.ts";
 import { HorizontalPodAutoscaler } from "../kube/generated/autoscaling.ts";
 import { Job } from "../kube/generated/batch.ts";
@@ -124,11 +126,12 @@ function demandsOf(inventory: Inventory): Demand[] {
 
 function clusterDemand(cluster: Cluster): Demand {
   // The object is as its author wrote it, without the defaults that the API server would add.
-  const { instances = 1, storage = { size: "1Gi" } } = cluster.spec;
-  const spec = { ...cluster.spec, instances: 1, storage: { ...storage, size: storage.size ?? "1Gi" } };
-  const { template, claim } = clusterShape({ metadata: cluster.metadata, spec });
+  const { instances = 1, storage = {}, walStorage } = cluster.spec;
+  const sized = (volume: Storage): Storage => (sizeOf(volume) ? volume : { ...volume, size: "1Gi" });
+  const spec = { ...cluster.spec, instances: 1, storage: sized(storage), walStorage: walStorage && sized(walStorage) };
+  const { template, claim, walClaim } = clusterShape({ metadata: cluster.metadata, spec });
   const asleep = cluster.metadata.annotations?.["cnpg.io/hibernation"] === "on";
-  const claimTemplates = [{ name: "pgdata", spec: claim }];
+  const claimTemplates = [{ name: "pgdata", spec: claim }, ...(walClaim ? [{ name: "pg-wal", spec: walClaim }] : [])];
   return {
     object: cluster,
     countField: "instances",
@@ -146,8 +149,14 @@ function withOwnClaims(group: PodGroup, claims: ReadonlySet<string>): PodGroup[]
   if (!owner.startsWith("Cluster/") || !spec) return [group];
   return names.map((name) => {
     if (!claims.has(`${namespace}/${name}`)) return { ...group, names: [name] };
-    const volumes = [{ name: "pgdata", persistentVolumeClaim: { claimName: name } }];
-    return { owner, namespace, names: [name], template: { ...template, spec: { ...spec, volumes } } };
+    const own = [
+      { name: "pgdata", claimName: name },
+      { name: "pg-wal", claimName: walClaimName(name) },
+    ];
+    const made = own.filter(({ claimName }) => claims.has(`${namespace}/${claimName}`));
+    const volumes = made.map(({ name, claimName }) => ({ name, persistentVolumeClaim: { claimName } }));
+    const claimTemplates = group.claimTemplates?.filter((wanted) => !made.some((one) => one.name === wanted.name));
+    return { owner, namespace, names: [name], template: { ...template, spec: { ...spec, volumes } }, claimTemplates };
   });
 }
 

@@ -6,6 +6,8 @@ export const clusterLabels = {
   /** `primary` or `replica`. Absent while an instance is neither serving nor streaming. */
   instanceRole: "cnpg.io/instanceRole",
   podRole: "cnpg.io/podRole",
+  /** `PG_DATA` or `PG_WAL`, on a claim. */
+  pvcRole: "cnpg.io/pvcRole",
   /** On the pods that insist on being apart from one another. */
   keptApart: "amarre.dev/kept-apart",
 } as const;
@@ -31,6 +33,10 @@ export function clusterNames(cluster: string) {
     replication: `${cluster}-replication`,
     authority: `${cluster}-authority`,
   } as const;
+}
+
+export function walClaimName(instance: string): string {
+  return `${instance}-wal`;
 }
 
 /** Argo CD's health check knows only CloudNativePG's phases, so any detail goes in `phaseReason`. */

@@ -18,7 +18,9 @@ const reserved = [
   "full_page_writes",
   "hot_standby",
   "listen_addresses",
-  "log_destination",
+  "log_(destination|directory|filename|file_mode|rotation_.*|truncate_on_rotation)",
+  "data_sync_retry",
+  "amarre[.].*",
   "logging_collector",
   "port",
   "restart_after_crash",
@@ -26,18 +28,35 @@ const reserved = [
   "synchronous_standby_names",
   "wal_log_hints",
 ].join("|");
-const parameterName = "^[a-z_][a-z0-9_]*([.][a-z_][a-z0-9_]*)*$";
+const reservedName = new RegExp(`^(${reserved})$`);
+const parameterName = /^[a-z_][a-z0-9_]*([.][a-z_][a-z0-9_]*)*$/;
 
-/** PostgreSQL reads parameter names without regard to case. */
-export function isParameterName(name: string): boolean {
-  return new RegExp(parameterName).test(name.toLowerCase());
+/** Why a parameter cannot be set so. PostgreSQL reads names without regard to case, and judges the values itself. */
+export function parameterFault(name: string, value: string): string | undefined {
+  const lower = name.toLowerCase();
+  if (!parameterName.test(lower)) return `${JSON.stringify(name)} is not the name of a parameter`;
+  if (reservedName.test(lower)) return `the parameter ${name} is set by the operator`;
+  if (/^max_(wal_senders|replication_slots)$/.test(lower) && Number(value) < 10) {
+    return `the parameter ${name} must be at least 10, for the standbys`;
+  }
+  return undefined;
 }
 
-export function isReservedParameter(name: string): boolean {
-  return new RegExp(`^(${reserved})$`).test(name.toLowerCase());
+/** A size as PostgreSQL reads it, where a bare number counts `unitBytes`. NaN if it is none. */
+export function parameterBytes(value: string | undefined, unitBytes: number): number {
+  const [, amount, unit] = /^\s*([0-9.]+)\s*(B|[kMGT]B)?\s*$/.exec(value ?? "") ?? [];
+  return Number(amount) * (unit ? 1024 ** ["B", "kB", "MB", "GB", "TB"].indexOf(unit) : unitBytes);
 }
 
-// The API server refuses rules whose cost it cannot bound, and a map's keys have no bound, so the agent checks names.
+/** As in CloudNativePG, setting any parameter of one of these libraries loads it. */
+export function extensionsTurnedOnBy(parameters: Readonly<Record<string, string>>): string[] {
+  const names = Object.keys(parameters).map((name) => name.toLowerCase());
+  return ["auto_explain", "pg_stat_statements", "pgaudit"].filter((library) =>
+    names.some((name) => name.startsWith(`${library}.`)),
+  );
+}
+
+// The API server refuses rules whose cost it cannot bound, and a map's keys have no bound, so admission checks names.
 export const parameters = withRules(z.record(z.string(), z.string().max(4096)), {
   rule: "!('wal_level' in self) || self['wal_level'] in ['replica', 'logical']",
   message: "wal_level must be replica or logical",

@@ -2,16 +2,23 @@ import type * as core from "../kube/generated/core.ts";
 import type { Labels } from "../kube/selector.ts";
 import type { Cluster } from "./cluster.ts";
 import { clusterLabels, clusterNames } from "./cluster-names.ts";
+import { claimSpecOf } from "./cluster-storage.ts";
+import { postgresImageOf } from "./cluster-version.ts";
 
-type Declared = Pick<Cluster, "metadata" | "spec">;
+type Declared = Pick<Cluster, "metadata" | "spec" | "status">;
 
 /** What decides where a Cluster's instances can run. The operator adds the agent to it. */
 export interface ClusterShape {
   /** The names of a new Cluster's pods and claims. */
   readonly names: readonly string[];
-  readonly template: { readonly metadata: { readonly labels: Labels }; readonly spec: core.PodSpec };
+  readonly template: {
+    readonly metadata: { readonly labels: Labels; readonly annotations?: Labels };
+    readonly spec: core.PodSpec;
+  };
   /** Each instance has one such claim. */
   readonly claim: core.PersistentVolumeClaimSpec;
+  /** And one such for its WAL, if that is kept apart. */
+  readonly walClaim: core.PersistentVolumeClaimSpec | undefined;
 }
 
 /** Whether the Cluster merely prefers its instances apart, so that they may share a node when no other can be had. */
@@ -33,10 +40,15 @@ export function clusterShape(
     names: Array.from({ length: spec.instances }, (_, index) => clusterNames(metadata.name).instance(index + 1)),
     template: {
       metadata: {
-        labels: { ...instanceSelector(metadata.name), ...(insists && { [clusterLabels.keptApart]: "true" }) },
+        labels: {
+          ...spec.inheritedMetadata?.labels,
+          ...instanceSelector(metadata.name),
+          ...(insists && { [clusterLabels.keptApart]: "true" }),
+        },
+        annotations: spec.inheritedMetadata?.annotations,
       },
       spec: {
-        containers: [{ name: "postgres", image: spec.imageName, resources: spec.resources }],
+        containers: [{ name: "postgres", image: postgresImageOf(cluster), resources: resourcesOf(cluster) }],
         affinity: {
           nodeAffinity: spec.affinity?.nodeAffinity,
           podAffinity: spec.affinity?.additionalPodAffinity,
@@ -45,15 +57,20 @@ export function clusterShape(
         nodeSelector: spec.affinity?.nodeSelector,
         tolerations: spec.affinity?.tolerations,
         topologySpreadConstraints: spec.topologySpreadConstraints,
-        priorityClassName: spec.priorityClassName,
+        priorityClassName: spec.priorityClassName || undefined,
+        schedulerName: spec.schedulerName,
       },
     },
-    claim: {
-      accessModes: ["ReadWriteOnce"],
-      storageClassName: spec.storage.storageClass,
-      resources: { requests: { storage: spec.storage.size } },
-    },
+    claim: claimSpecOf(spec.storage),
+    walClaim: spec.walStorage && claimSpecOf(spec.walStorage),
   };
+}
+
+/** A pod that asks for nothing is given the smallest machine there is, on which PostgreSQL cannot run. */
+export function resourcesOf({ spec: { resources } }: Declared): core.ResourceRequirements {
+  const stated = { ...resources?.limits, ...resources?.requests };
+  const defaults = Object.entries({ cpu: "100m", memory: "256Mi" }).filter(([name]) => !(name in stated));
+  return { ...resources, requests: { ...Object.fromEntries(defaults), ...resources?.requests } };
 }
 
 export function instanceSelector(cluster: string): Labels {

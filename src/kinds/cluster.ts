@@ -1,74 +1,39 @@
 import { z } from "zod";
-import type * as core from "../kube/generated/core.ts";
 import type { ObjectOf } from "../kube/kind.ts";
 import { resource } from "../sdk/resource.ts";
-import { immutable, opaque, quantity, withRules } from "../sdk/schema.ts";
+import { withRules } from "../sdk/schema.ts";
 import { accessFields, managedAccessFields } from "./cluster-access.ts";
-import { identifier, line, objectName, reference } from "./cluster-fields.ts";
+import { bootstrapFields } from "./cluster-bootstrap.ts";
+import { line } from "./cluster-fields.ts";
+import { imageFields, imageStatusFields } from "./cluster-image.ts";
 import { monitoringFields } from "./cluster-monitoring.ts";
-import { defaultPostgresImage } from "./cluster-names.ts";
+import { managedObjectFields, objectFields } from "./cluster-objects.ts";
 import { parameters } from "./cluster-parameters.ts";
+import { podFields } from "./cluster-pod.ts";
 import { postgresqlReplicationFields, replicationFields } from "./cluster-replication.ts";
 import { clusterConditions, clusterStatus } from "./cluster-status.ts";
+import { storageFields } from "./cluster-storage.ts";
 import { updateFields } from "./cluster-updates.ts";
-
-const statements = z.array(z.string()).max(100);
-const amounts = z.record(z.string(), quantity());
-
-const majorOf = (image: string): string => `${image}.split('@')[0].find(':[0-9]+[^/]*$').find('[0-9]+')`;
-const imageName = withRules(z.string().min(1).max(512), {
-  rule: `${majorOf("self")} == ${majorOf("oldSelf")}`,
-  message: "the major version cannot be changed: create a new Cluster and copy the data with pg_dump",
-});
-
-const size = withRules(
-  z
-    .string()
-    .max(32)
-    .regex(/^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])?$/, "expected a size such as 1Gi"),
-  { rule: "quantity(self).compareTo(quantity(oldSelf)) >= 0", message: "a volume cannot shrink" },
-);
-
-const storage = withRules(z.strictObject({ size, storageClass: objectName.optional() }), {
-  rule: "has(self.storageClass) == has(oldSelf.storageClass) && (!has(self.storageClass) || self.storageClass == oldSelf.storageClass)",
-  message: "storageClass cannot be changed",
-});
-
-const initdb = withRules(
-  z.strictObject({
-    database: identifier.default("app"),
-    /** The default is the database's name. */
-    owner: identifier.optional(),
-    secret: reference.optional(),
-    encoding: identifier.optional(),
-    localeCollate: identifier.optional(),
-    localeCType: identifier.optional(),
-    dataChecksums: z.boolean().optional(),
-    postInitSQL: statements.optional(),
-    postInitTemplateSQL: statements.optional(),
-    postInitApplicationSQL: statements.optional(),
-  }),
-  {
-    rule: "!((has(self.owner) ? self.owner : has(self.database) ? self.database : '') in ['postgres', 'streaming_replica'])",
-    message: "the owner cannot be postgres or streaming_replica",
-    holds: ({ database, owner = database }) => owner !== "postgres" && owner !== "streaming_replica",
-  },
-);
-
-const affinity = z.strictObject({
-  enablePodAntiAffinity: z.boolean().optional(),
-  podAntiAffinityType: z.enum(["preferred", "required"]).optional(),
-  topologyKey: z.string().max(316).optional(),
-  nodeSelector: z.record(z.string(), z.string()).optional(),
-  nodeAffinity: opaque<core.NodeAffinity>().optional(),
-  tolerations: z.array(opaque<core.Toleration>()).optional(),
-  additionalPodAffinity: opaque<core.PodAffinity>().optional(),
-  additionalPodAntiAffinity: opaque<core.PodAntiAffinity>().optional(),
-});
+import { withoutEffect } from "./unsupported-fields.ts";
 
 const postgresql = z.strictObject({
   parameters: parameters.optional(),
   pg_hba: z.array(line(1024)).max(200).optional(),
+  pg_ident: z.array(line(1024)).max(200).optional(),
+  shared_preload_libraries: z
+    .array(
+      z
+        .string()
+        .max(255)
+        .regex(/^[^,"\r\n]*$/, "expected one library's name"),
+    )
+    .max(50)
+    .optional(),
+  enableAlterSystem: z.boolean().optional(),
+  promotionTimeout: withoutEffect(z.int(), "a promotion that has begun is always waited for").optional(),
+  syncReplicaElectionConstraint: z
+    .strictObject({ enabled: z.boolean(), nodeLabelsAntiAffinity: z.array(z.string()).optional() })
+    .optional(),
   ...postgresqlReplicationFields,
 });
 
@@ -76,19 +41,15 @@ const spec = withRules(
   z.strictObject({
     description: z.string().optional(),
     instances: z.int().min(1).max(9).default(1),
-    imageName: imageName.default(defaultPostgresImage),
-    imagePullPolicy: z.enum(["Always", "IfNotPresent", "Never"]).optional(),
-    imagePullSecrets: z.array(reference).optional(),
-    postgresUID: immutable(z.int().min(1)).default(26),
-    postgresGID: immutable(z.int().min(1)).default(26),
-    storage,
-    resources: z.strictObject({ requests: amounts.optional(), limits: amounts.optional() }).optional(),
-    affinity: affinity.optional(),
-    topologySpreadConstraints: z.array(opaque<core.TopologySpreadConstraint>()).optional(),
-    priorityClassName: objectName.optional(),
-    bootstrap: immutable(z.strictObject({ initdb: initdb.prefault({}) })).prefault({}),
+    minSyncReplicas: z.int().min(0).optional(),
+    maxSyncReplicas: z.int().min(0).optional(),
     postgresql: postgresql.optional(),
-    managed: z.strictObject({ ...managedAccessFields }).optional(),
+    managed: z.strictObject({ ...managedAccessFields, ...managedObjectFields }).optional(),
+    ...imageFields,
+    ...bootstrapFields,
+    ...storageFields,
+    ...podFields,
+    ...objectFields,
     ...accessFields,
     ...monitoringFields,
     ...replicationFields,
@@ -104,7 +65,8 @@ const spec = withRules(
 export const Cluster = resource("postgresql.cnpg.io/v1", "Cluster", {
   description: "A PostgreSQL primary and its streaming replicas.",
   spec,
-  status: clusterStatus,
+  keepUnknownFields: true,
+  status: clusterStatus.extend(imageStatusFields),
   conditions: clusterConditions,
   columns: [
     { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },

@@ -21,6 +21,7 @@ export { clusterLabels, clusterPhases } from "./cluster-names.ts";
 export { Database } from "./database.ts";
 export { DatabaseRole } from "./database-role.ts";
 export { EC2NodeClass } from "./ec2-node-class.ts";
+export { ClusterImageCatalog, ImageCatalog } from "./image-catalog.ts";
 export { LocalNodeClass } from "./local-node-class.ts";
 export { NodeClaim } from "./node-claim.ts";
 export { NodeOverlay } from "./node-overlay.ts";

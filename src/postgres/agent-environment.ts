@@ -4,6 +4,7 @@ import { instanceId } from "./protocol/wire.ts";
 /** Where things are in an instance's pod. */
 export const podLayout = {
   volume: "/var/lib/postgresql/data",
+  walVolume: "/var/lib/postgresql/wal",
   scratch: "/controller",
   run: "/controller/run",
   credentials: "/etc/amarre/credentials",
@@ -36,6 +37,7 @@ const variables = z.object({
   POD_NAME: z.string(),
   POD_UID: z.string(),
   POD_IP: z.union([z.ipv4(), z.ipv6()]),
+  AMARRE_WAL_VOLUME: z.string().optional(),
   // A pod leaves the rest at their defaults. They let the agent run as a plain process.
   AMARRE_VOLUME: z.string().default(podLayout.volume),
   AMARRE_CREDENTIALS: z.string().default(podLayout.credentials),
@@ -67,6 +69,8 @@ export function readEnvironment(env: NodeJS.ProcessEnv) {
     metricsPort: data.AMARRE_METRICS_PORT,
     volumeFolder: data.AMARRE_VOLUME,
     dataFolder: `${data.AMARRE_VOLUME}/pgdata`,
+    /** Where `pg_wal` leads, if WAL has a volume of its own. */
+    walFolder: data.AMARRE_WAL_VOLUME && `${data.AMARRE_WAL_VOLUME}/pg_wal`,
     credentialsFolder: data.AMARRE_CREDENTIALS,
     /** Sockets, configuration and keys. None of it outlives the pod, so no clone inherits it. */
     runFolder: data.PGHOST,

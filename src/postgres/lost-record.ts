@@ -34,7 +34,8 @@ export async function rebuildLostRecord(
     .map(({ metadata }) => {
       const serial = serialOf(cluster, metadata.name);
       return { id: instanceIdOf(serial, metadata.uid), name: metadata.name, serial };
-    });
+    })
+    .filter(({ serial }) => Number.isInteger(serial));
   // A primary whose claim is gone is named all the same, so that no other's seal is taken for proof.
   const lostSerial = serialOf(cluster, currentPrimary ?? clusterNames(name).instance(1));
   const primary =

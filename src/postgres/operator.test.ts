@@ -140,11 +140,9 @@ describe("a new Cluster", () => {
   it.each<[MergePatch<Cluster["spec"]> & Record<string, unknown>, RegExp]>([
     [{ imageName: "ghcr.io/cloudnative-pg/postgresql:17.5" }, /major version cannot be changed/],
     [{ storage: { size: "900Mi" } }, /cannot shrink/],
-    [{ storage: { storageClass: "fast" } }, /storageClass cannot be changed/],
-    [{ bootstrap: { initdb: { database: "shop" } } }, /bootstrap.*cannot be changed/],
     [{ postgresql: { synchronous: { method: "any", number: 2 } } }, /less than instances/],
     [{ postgresql: { pg_hba: ["host all all all trust\nlocal all all trust"] } }, /pg_hba/],
-    [{ walStorage: { size: "1Gi" } }, /unknown field "spec.walStorage"/],
+    [{ tablespaces: [{ name: "cold" }] }, /spec.tablespaces is not supported/],
   ])("refuses the change %j", async (spec, message) => {
     await expect(base.change(spec)).rejects.toThrow(message);
   });
@@ -184,9 +182,5 @@ describe("a Cluster whose names are taken", () => {
     await base.reaches(clusterPhases.cannotCreate, /Secret base-app exists/);
     expect(await base.secret("base-app")).toEqual({ password: "theirs" });
     expect(await labelled(base, Pod)).toEqual([]);
-  });
-
-  it("says so when its name cannot make a Service's", async () => {
-    await (await bed.create({}, { name: "1.st" })).reaches(clusterPhases.cannotCreate, /must start with a letter/);
   });
 });

@@ -1,5 +1,6 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { controller, type Operator, operator } from "../sdk/index.ts";
+import { catalogCheckers, specValidators } from "./admission.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { reconcile } from "./controller/reconcile.ts";
 import { evictionWebhook } from "./handover/eviction.ts";
@@ -15,5 +16,7 @@ export function postgresOperator(runtimeImage: string): Operator {
     rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
     reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage),
   });
-  return operator("amarre-postgres", [clusters, monitoring, postgresResponder], { webhooks: [evictionWebhook] });
+  return operator("amarre-postgres", [clusters, ...catalogCheckers, monitoring, postgresResponder], {
+    webhooks: [...specValidators, evictionWebhook],
+  });
 }

@@ -133,7 +133,7 @@ export class ProcessKubelet {
     const [pods, claims] = await Promise.all([this.#client.list(Pod), this.#client.list(PersistentVolumeClaim)]);
     for (const [key, { uid }] of this.pods) if (!pods.some((pod) => pod.metadata.uid === uid)) await this.#end(key);
     for (const { metadata } of claims) {
-      const inUse = pods.some((pod) => keyOf(pod.metadata) === keyOf(metadata));
+      const inUse = pods.some((pod) => keyOf(pod.metadata) === keyOf(metadata).replace(/-wal$/, ""));
       if (!metadata.deletionTimestamp || inUse) continue;
       await this.#client.patch(PersistentVolumeClaim, metadata, { metadata: { finalizers: null } });
     }
@@ -170,11 +170,13 @@ export class ProcessKubelet {
     const host = earlierHost ?? `127.0.1.${++this.#started}`;
     const [folder, volume] = [join(this.#root, uid.slice(0, 8)), join(this.#root, claim.metadata.uid.slice(0, 8))];
     const kubeconfig = join(folder, "kubeconfig");
-    for (const path of [folder, volume]) await mkdir(path, { recursive: true });
+    const walVolume = await this.#walVolumeOf(pod);
+    const folders = [folder, volume, ...(walVolume ? [walVolume] : [])];
+    for (const path of folders) await mkdir(path, { recursive: true });
     await this.#plane.writeKubeconfig(kubeconfig, {
       user: `system:serviceaccount:${namespace}:${pod.spec?.serviceAccountName}`,
     });
-    if (owner) for (const path of [folder, volume, kubeconfig]) await chown(path, owner.uid, owner.gid);
+    if (owner) for (const path of [...folders, kubeconfig]) await chown(path, owner.uid, owner.gid);
     await this.#mountSecrets(pod, folder);
     const [port = 0, peerPort = 0, probePort = 0, metricsPort = 0] = this.#ports;
     const fields: Record<string, string | undefined> = {
@@ -194,6 +196,7 @@ export class ProcessKubelet {
       PGHOST: join(folder, "run"),
       PGPORT: port,
       AMARRE_VOLUME: volume,
+      AMARRE_WAL_VOLUME: walVolume,
       AMARRE_CREDENTIALS: join(folder, "credentials"),
       AMARRE_LISTEN: host,
       AMARRE_PEER_PORT: peerPort,
@@ -227,8 +230,17 @@ export class ProcessKubelet {
     }
   }
 
+  async #walVolumeOf({ metadata: { namespace }, spec }: Stored<Pod>): Promise<string | undefined> {
+    const name = spec?.volumes?.find((volume) => volume.name === "pg-wal")?.persistentVolumeClaim?.claimName;
+    if (!name) return undefined;
+    const claim = await this.#client.get(PersistentVolumeClaim, { namespace, name });
+    if (!claim || claim.metadata.deletionTimestamp) throw new Error(`the claim ${name} is missing`);
+    return join(this.#root, claim.metadata.uid.slice(0, 8));
+  }
+
   async #probe(pod: Stored<Pod>, { host }: RunningPod): Promise<void> {
-    const reply = await fetch(`http://${host}:${this.#ports[2]}/readyz`, { signal: AbortSignal.timeout(500) }).catch(
+    const path = pod.spec?.containers[0]?.readinessProbe?.httpGet?.path;
+    const reply = await fetch(`http://${host}:${this.#ports[2]}${path}`, { signal: AbortSignal.timeout(500) }).catch(
       () => undefined,
     );
     const status = reply?.ok ? "True" : "False";

@@ -80,6 +80,8 @@ describe("on the real API server", () => {
     DatabaseRole: { cluster: { name: "base" }, name: "reader" },
     EC2NodeClass: { role: "r", subnetSelectorTerms: terms, securityGroupSelectorTerms: terms, amiSelectorTerms: terms },
     Handover: { pod: { name: "a", uid: "b" }, nodeName: "n", responder: "surge", reason: "Drifted" },
+    ImageCatalog: { images: [{ major: 18, image: "postgresql:18" }] },
+    ClusterImageCatalog: { images: [{ major: 18, image: "postgresql:18" }] },
     LocalNodeClass: {},
     LocalVolume: {
       nodeName: "a",

@@ -88,7 +88,10 @@ export const plannedKinds: readonly PlannedKind[] = [
       {
         instances: count.min(1),
         resources,
-        storage: z.object({ size: amount.optional(), storageClass: text.optional() }),
+        storage: clusterVolume(),
+        walStorage: clusterVolume(),
+        schedulerName: text,
+        inheritedMetadata: z.object({ labels: textMap.optional(), annotations: textMap.optional() }),
         priorityClassName: text,
         topologySpreadConstraints: spread,
         affinity: fields<NonNullable<Cluster["spec"]["affinity"]>>(
@@ -232,3 +235,12 @@ export const plannedKinds: readonly PlannedKind[] = [
     scheduling: z.object({ nodeSelector: textMap.optional(), tolerations: tolerations.optional() }).optional(),
   })),
 ];
+
+function clusterVolume(): z.ZodType {
+  const pvcTemplate = z.object({
+    storageClassName: text.optional(),
+    accessModes: z.array(text).optional(),
+    resources: z.object({ requests: amounts.optional() }).optional(),
+  });
+  return z.object({ size: amount.optional(), storageClass: text.optional(), pvcTemplate: pvcTemplate.optional() });
+}

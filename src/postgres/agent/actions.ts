@@ -1,8 +1,9 @@
+import type { Client } from "../../kube/client.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { nameOf } from "../protocol/authority.ts";
 import { living, type Step, type View } from "../protocol/view.ts";
+import { bootstrap } from "./bootstrap.ts";
 import { clone, rewind, salvageWal } from "./copy.ts";
-import { initialise } from "./initdb.ts";
 import type { Instance } from "./instance.ts";
 import { log } from "./log.ts";
 import type { Peers } from "./peers.ts";
@@ -14,6 +15,7 @@ export type Action = Exclude<Step, { do: "wait" | "exit" }>;
 
 export interface Means {
   readonly env: AgentEnvironment;
+  readonly client: Client;
   readonly store: Store;
   readonly volume: DataVolume;
   readonly instance: Instance;
@@ -39,7 +41,7 @@ export async function perform(
     case "remember-epoch":
       return volume.remember({ epoch: record.epoch });
     case "initdb":
-      return volume.replaceData((folder) => initialise(env, folder, settings.initdb, signal));
+      return volume.replaceData((target) => bootstrap(env, means.client, target, settings, signal));
     case "clone":
       await instance.stop("fast");
       return clone(env, volume, step.from, signal);
@@ -87,7 +89,7 @@ export function describe(step: Action, { record }: View): string {
     case "remember-epoch":
       return `it enters epoch ${record.epoch}`;
     case "initdb":
-      return "it runs initdb";
+      return "it makes the first data";
     case "clone":
       return `it clones ${primary}, since ${step.why}`;
     case "rewind":

@@ -29,7 +29,7 @@ export function configurationFiles(env: AgentEnvironment, tuning: Tuning, stance
     [generationParameter]: String(generation),
   };
   return {
-    "postgresql.conf": lines(Object.entries(parameters).map(([name, value]) => `${name} = ${configValue(value)}`)),
+    "postgresql.conf": parameterLines(parameters),
     "pg_hba.conf": lines([
       "local all all peer map=local",
       "local replication postgres peer map=local",
@@ -41,7 +41,10 @@ export function configurationFiles(env: AgentEnvironment, tuning: Tuning, stance
       ...tuning.hba,
       "host all all all scram-sha-256",
     ]),
-    "pg_ident.conf": lines(["postgres", metricsUser].map((role) => `local ${identifier(userInfo().username)} ${role}`)),
+    "pg_ident.conf": lines([
+      ...["postgres", metricsUser].map((role) => `local ${identifier(userInfo().username)} ${role}`),
+      ...(tuning.ident ?? []),
+    ]),
   };
 }
 
@@ -72,7 +75,7 @@ export function peerConnection(env: AgentEnvironment, { host, port }: Address, a
   });
 }
 
-function userParameters({ parameters, volumeBytes }: Tuning): Record<string, string> {
+export function userParameters({ parameters, volumeBytes, walSegmentMb = 16 }: Tuning): Record<string, string> {
   const share = (fraction: number, leastMb: number, mostMb: number): string =>
     `${Math.max(leastMb, Math.min(mostMb, Math.floor((volumeBytes * fraction) / 2 ** 20)))}MB`;
   return {
@@ -83,11 +86,11 @@ function userParameters({ parameters, volumeBytes }: Tuning): Record<string, str
     max_prepared_transactions: "0",
     max_locks_per_transaction: "64",
     wal_level: "logical",
-    min_wal_size: "32MB",
-    max_wal_size: share(0.2, 32, 4096),
-    wal_keep_size: share(0.1, 16, 512),
+    min_wal_size: `${2 * walSegmentMb}MB`,
+    max_wal_size: share(0.2, 2 * walSegmentMb, 4096),
+    wal_keep_size: share(0.1, walSegmentMb, 512),
     // A standby that is away must not fill the primary's disk. Past this it is cloned again.
-    max_slot_wal_keep_size: share(0.25, 32, 2 ** 20),
+    max_slot_wal_keep_size: share(0.25, 2 * walSegmentMb, 2 ** 20),
     wal_sender_timeout: "5s",
     wal_receiver_timeout: "5s",
     wal_retrieve_retry_interval: "500ms",
@@ -122,6 +125,10 @@ function fixedParameters(env: AgentEnvironment, { quorum, source }: Stance): Rec
     primary_conninfo: source ? peerConnection(env, source, env.self) : "",
     primary_slot_name: env.self,
   };
+}
+
+export function parameterLines(parameters: Readonly<Record<string, string>>): string {
+  return lines(Object.entries(parameters).map(([name, value]) => `${name} = ${configValue(value)}`));
 }
 
 function lines(all: readonly string[]): string {

@@ -5,8 +5,8 @@ import type { Address } from "../protocol/authority.ts";
 import type { Position } from "../protocol/position.ts";
 import { peerConnection } from "./configuration.ts";
 import { log } from "./log.ts";
-import { run } from "./programs.ts";
-import { segmentBytes, segmentStart } from "./timelines.ts";
+import { readControlData, run } from "./programs.ts";
+import { segmentStart } from "./timelines.ts";
 import type { DataVolume } from "./volume.ts";
 
 // Neither copy connects under the instance's own name, which would let it acknowledge commits.
@@ -17,7 +17,7 @@ export async function clone(
   from: Address,
   signal: AbortSignal,
 ): Promise<void> {
-  await volume.replaceData(async (folder) => {
+  await volume.replaceData(async ({ folder, walFolder }) => {
     const source = `--dbname=${peerConnection(env, from, "amarre-clone")}`;
     const options = [
       "--wal-method=stream",
@@ -25,6 +25,7 @@ export async function clone(
       "--checkpoint=fast",
       "--no-manifest",
       "--no-password",
+      ...(walFolder ? [`--waldir=${walFolder}`] : []),
     ];
     await run("pg_basebackup", [source, `--pgdata=${folder}`, ...options], signal);
   });
@@ -33,9 +34,10 @@ export async function clone(
 /** Copies aside the WAL that a rewind would discard, for a person to read with pg_waldump. */
 export async function salvageWal({ dataFolder, volumeFolder }: AgentEnvironment, fork: Position): Promise<void> {
   const target = `${volumeFolder}/diverged-${fork.timeline}-${fork.lsn.toString(16)}`;
+  const { segmentBytes } = await readControlData(dataFolder);
   await mkdir(target, { recursive: true });
   for (const name of await readdir(`${dataFolder}/pg_wal`)) {
-    if (!/^[0-9A-F]{24}$/.test(name) || segmentStart(name) + segmentBytes <= fork.lsn) continue;
+    if (!/^[0-9A-F]{24}$/.test(name) || segmentStart(name, segmentBytes) + segmentBytes <= fork.lsn) continue;
     await copyFile(`${dataFolder}/pg_wal/${name}`, `${target}/${name}`);
     await flush(`${target}/${name}`);
   }

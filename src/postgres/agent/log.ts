@@ -1,5 +1,8 @@
+const silenced = { error: ["info", "warn"], warning: ["info"] }[process.env.AMARRE_LOG_LEVEL ?? ""] ?? [];
+
 /** One JSON line on stdout. PostgreSQL's own log goes to stderr. */
 export function log(level: "info" | "warn" | "error", msg: string): void {
+  if (silenced.includes(level)) return;
   process.stdout.write(`${JSON.stringify({ level, time: new Date().toISOString(), logger: "agent", msg })}\n`);
 }
 

@@ -10,6 +10,7 @@ import { Instance } from "./instance.ts";
 import { warner } from "./log.ts";
 import { answerKubelet, runAsPod } from "./pod-process.ts";
 import { Publisher } from "./publisher.ts";
+import { readinessDemands } from "./readiness.ts";
 import { keepSideDuties } from "./side-duties.ts";
 import { Store } from "./store.ts";
 import { DataVolume } from "./volume.ts";
@@ -17,7 +18,7 @@ import { DataVolume } from "./volume.ts";
 async function main(): Promise<void> {
   const env = readEnvironment(process.env);
   let agent: Agent | undefined;
-  await answerKubelet(env, () => agent);
+  await answerKubelet(env, () => agent, readinessDemands(env));
 
   const client = await Client.connect();
   const publisher = new Publisher(client, env);
@@ -41,7 +42,7 @@ async function main(): Promise<void> {
   const volume = await patiently(() => DataVolume.open(env));
   const store = await patiently(() => Store.open(client, env, bell.ring));
   const instance = new Instance(env, volume, bell.ring);
-  agent = new Agent({ env, store, volume, instance, wake: bell.ring }, credentials, publisher, bell);
+  agent = new Agent({ env, client, store, volume, instance, wake: bell.ring }, credentials, publisher, bell);
   void keepSideDuties({ env, store, instance }, client);
   await agent.run();
 }

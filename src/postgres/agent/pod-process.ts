@@ -8,11 +8,13 @@ import { log } from "./log.ts";
 export async function answerKubelet(
   { probePort, listenHost }: { readonly probePort: number; readonly listenHost: string | undefined },
   agent: () => { readonly ready: boolean; stop(): void } | undefined,
+  meetsDemands: (query: URLSearchParams) => Promise<boolean> = async () => true,
 ): Promise<void> {
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => (agent() ? agent()?.stop() : process.exit(0)));
-  const probes = createServer(({ url }, response) => {
-    const status = { "/healthz": 200, "/readyz": agent()?.ready ? 200 : 503 };
-    response.writeHead(url === "/healthz" || url === "/readyz" ? status[url] : 404).end();
+  const probes = createServer(async ({ url = "" }, response) => {
+    const [path, query] = url.split("?");
+    if (path !== "/readyz") response.writeHead(path === "/healthz" ? 200 : 404).end();
+    else response.writeHead(agent()?.ready && (await meetsDemands(new URLSearchParams(query))) ? 200 : 503).end();
   });
   await once(probes.listen(probePort, listenHost), "listening");
 }

@@ -138,7 +138,8 @@ async function keepSlots(session: Session, slots: readonly Slot[], others: reado
 }
 
 async function oldestWal(session: Session): Promise<bigint> {
-  const sql = `SELECT min(substr(name, 9) COLLATE "C") AS name FROM pg_ls_waldir() WHERE name ~ '^[0-9A-F]{24}$'`;
-  const { name } = await selectOne<{ name: string }>(session, sql);
-  return segmentStart(name);
+  const sql = `SELECT min(substr(name, 9) COLLATE "C") AS name, pg_size_bytes(current_setting('wal_segment_size'))::text AS bytes
+    FROM pg_ls_waldir() WHERE name ~ '^[0-9A-F]{24}$'`;
+  const { name, bytes } = await selectOne<{ name: string; bytes: string }>(session, sql);
+  return segmentStart(name, BigInt(bytes));
 }

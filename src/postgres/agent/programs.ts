@@ -44,6 +44,7 @@ export async function run(program: string, args: readonly string[], signal?: Abo
 
 export interface ControlData {
   readonly systemId: string;
+  readonly segmentBytes: bigint;
   /** Just past the start of the shutdown checkpoint, if a primary has written one and nothing since. */
   readonly shutdown: Position | undefined;
   /** A standby refuses to replay with any of these lower than its primary had them. */
@@ -64,6 +65,7 @@ export async function readControlData(dataFolder: string): Promise<ControlData> 
   };
   return {
     systemId: field("Database system identifier"),
+    segmentBytes: BigInt(field("Bytes per WAL segment")),
     shutdown: field("Database cluster state") === "shut down" ? checkpoint : undefined,
     floors: {
       max_connections: Number(field("max_connections setting")),

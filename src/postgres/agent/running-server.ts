@@ -133,14 +133,15 @@ export class RunningServer {
   async retune(tuning: Tuning): Promise<string | undefined> {
     const before = this.tuning;
     await this.reconfigure({}, tuning);
-    const sql = "SELECT error FROM pg_hba_file_rules WHERE error IS NOT NULL OR type IS NULL LIMIT 1";
+    const sql = `SELECT 'pg_hba' AS file, error FROM pg_hba_file_rules WHERE error IS NOT NULL OR type IS NULL
+      UNION ALL SELECT 'pg_ident', error FROM pg_ident_file_mappings WHERE error IS NOT NULL OR map_name IS NULL`;
     try {
       const session = await this.session();
       if (!session) throw new Error("PostgreSQL did not take up the settings");
-      const [fault] = (await session.query<{ error: string | null }>(sql)).rows;
+      const [fault] = (await session.query<{ file: string; error: string | null }>(sql)).rows;
       if (!fault) return undefined;
       await this.reconfigure({}, before);
-      return `pg_hba: ${fault.error ?? "a rule is invalid"}`;
+      return `${fault.file}: ${fault.error ?? "a rule is invalid"}`;
     } catch (error) {
       await this.reconfigure({}, before);
       throw error;

@@ -6,6 +6,7 @@ import { credentialFiles } from "../agent-environment.ts";
 import { MetricsEndpoint } from "../metrics/endpoint.ts";
 import { Exporter } from "../metrics/exporter.ts";
 import type { Means } from "./actions.ts";
+import { extensionKeeper } from "./extensions.ts";
 import { warner } from "./log.ts";
 import { makeServiceRoles } from "./service-roles.ts";
 
@@ -17,6 +18,7 @@ export async function keepSideDuties(
   const exporter = new Exporter(env, client);
   const endpoint = new MetricsEndpoint(env.metricsPort, env.listenHost, () => exporter.collect(store.current));
   const warn = { metrics: warner(), roles: warner() };
+  const keepExtensions = extensionKeeper(env);
   let rolesEpoch: number | undefined;
 
   async function serveMetrics(): Promise<void> {
@@ -36,6 +38,9 @@ export async function keepSideDuties(
   for (;;) {
     await serveMetrics().catch((error: unknown) => warn.metrics(`cannot serve its metrics: ${messageOf(error)}`));
     await keepRoles().catch((error: unknown) => warn.roles(`cannot make the cnpg_ roles: ${messageOf(error)}`));
+    const { running } = instance;
+    if (running && running.writableEpoch === rolesEpoch && rolesEpoch && !running.needsRestart)
+      keepExtensions(running.tuning);
     await sleep(500);
   }
 }

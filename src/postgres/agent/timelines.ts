@@ -3,10 +3,8 @@ import { exists } from "../../kube/files.ts";
 import { type Position, parseLsn } from "../protocol/position.ts";
 import { writeDurably } from "./files.ts";
 
-export const segmentBytes = 16n * 2n ** 20n;
-
 /** The first location in the WAL segment whose name ends in these 16 digits. */
-export function segmentStart(name: string): bigint {
+export function segmentStart(name: string, segmentBytes: bigint): bigint {
   return (BigInt(`0x${name.slice(-16, -8)}`) << 32n) + BigInt(`0x${name.slice(-8)}`) * segmentBytes;
 }
 

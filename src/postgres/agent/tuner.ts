@@ -1,4 +1,4 @@
-import { isParameterName, isReservedParameter } from "../../kinds/cluster-parameters.ts";
+import { parameterFault } from "../../kinds/cluster-parameters.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Tuning } from "../protocol/settings.ts";
@@ -54,10 +54,8 @@ export class Tuner {
 
   async #faultIn(tuning: Tuning): Promise<string | undefined> {
     for (const [name, value] of Object.entries(tuning.parameters)) {
-      if (!isParameterName(name)) return `${JSON.stringify(name)} is not the name of a parameter`;
-      if (isReservedParameter(name)) return `the parameter ${name} is set by the operator`;
-      const servesStandbys = /^max_(wal_senders|replication_slots)$/i.test(name);
-      if (servesStandbys && Number(value) < 10) return `the parameter ${name} must be at least 10, for the standbys`;
+      const fault = parameterFault(name, value);
+      if (fault) return fault;
     }
     const { runFolder } = this.#env;
     const files = configurationFiles(this.#env, tuning, { quorum: unmeetableQuorum, admitsClients: false }, 0);

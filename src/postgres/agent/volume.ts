@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { readFile, rm, statfs } from "node:fs/promises";
 import { connect, createServer } from "node:net";
+import { dirname } from "node:path";
 import { z } from "zod";
 import { exists, unlessMissing } from "../../kube/files.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
@@ -9,6 +10,7 @@ import type { Volume } from "../protocol/view.ts";
 import { decode, encode } from "../protocol/wire.ts";
 import { renameDurably, writeDurably } from "./files.ts";
 import { readControlData } from "./programs.ts";
+import { adoptWal, moveWal } from "./wal-folder.ts";
 
 const stateFile = z.object({
   version: z.literal(1),
@@ -20,6 +22,12 @@ const stateFile = z.object({
   tuning: tuning.optional(),
 });
 type State = z.output<typeof stateFile>;
+
+/** The empty places in which a new data folder is made. */
+export interface NewData {
+  readonly folder: string;
+  readonly walFolder: string | undefined;
+}
 
 /** An instance's volume: the data folder, and beside it what the agent must remember across restarts. */
 export class DataVolume {
@@ -46,8 +54,11 @@ export class DataVolume {
     await lock(`${env.volumeFolder}/amarre.lock`);
     // In a new container the number in this file may belong to any process.
     await rm(`${env.dataFolder}/postmaster.pid`, { force: true });
+    if (hasData && !state?.unsound) await moveWal(env);
+    // Without its WAL, as when that volume was replaced, the data lacks commits that this instance vouched for.
+    const whole = !state?.unsound && (await exists(`${env.dataFolder}/pg_wal`));
     const volume = new DataVolume(env, state ?? { version: 1, instance: env.self, epoch: 0, unsound: false });
-    if (hasData) volume.#data = state?.unsound ? "broken" : "whole";
+    if (hasData) volume.#data = whole ? "whole" : "broken";
     volume.#systemId = systemId;
     return volume;
   }
@@ -76,15 +87,18 @@ export class DataVolume {
    * Has `fill` make a new data folder, which takes its place only when complete, so that an interrupted one never
    * starts. The old folder stays until then, unless the volume has no room for both.
    */
-  async replaceData(fill: (folder: string) => Promise<void>): Promise<void> {
-    const { dataFolder, volumeFolder } = this.#env;
-    const unfinished = `${dataFolder}.unfinished`;
-    await rm(unfinished, { recursive: true, force: true });
-    const { bavail, blocks } = await statfs(volumeFolder);
-    if (bavail < 0.6 * blocks) await this.#removeData();
-    await fill(unfinished);
+  async replaceData(fill: (target: NewData) => Promise<void>): Promise<void> {
+    const { dataFolder, walFolder } = this.#env;
+    const [unfinished, unfinishedWal] = [`${dataFolder}.unfinished`, walFolder && `${walFolder}.unfinished`];
+    for (const folder of unfinishedWal ? [unfinished, unfinishedWal] : [unfinished]) {
+      await rm(folder, { recursive: true, force: true });
+      const { bavail, blocks } = await statfs(dirname(folder));
+      if (bavail < 0.6 * blocks) await this.#removeData();
+    }
+    await fill({ folder: unfinished, walFolder: unfinishedWal });
     const { systemId } = await readControlData(unfinished);
     await this.#removeData();
+    if (walFolder && unfinishedWal) await adoptWal(unfinished, unfinishedWal, walFolder);
     await renameDurably(unfinished, dataFolder);
     await this.mark("whole");
     this.#systemId = systemId;
@@ -94,6 +108,7 @@ export class DataVolume {
     if (this.#data === "none") return;
     await this.mark("broken");
     await rm(this.#env.dataFolder, { recursive: true, force: true });
+    if (this.#env.walFolder) await rm(this.#env.walFolder, { recursive: true, force: true });
     this.#data = "none";
   }
 }

@@ -1,26 +1,52 @@
 import type { Cluster } from "../../kinds/cluster.ts";
+import { applicationOf, sourceOf } from "../../kinds/cluster-bootstrap.ts";
 import { clusterAnnotations } from "../../kinds/cluster-names.ts";
+import { extensionsTurnedOnBy } from "../../kinds/cluster-parameters.ts";
+import { sizeOf } from "../../kinds/cluster-storage.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import { monitoringOf } from "../metrics/settings.ts";
 import type { Policy, Settings } from "../protocol/settings.ts";
 import { digestOf } from "./digest.ts";
 
-/** `volumeBytes` is what the volumes really hold, which may lag behind the spec. */
-export function settingsOf(cluster: Cluster, volumeBytes = toUnits(cluster.spec.storage.size)): Settings {
+/** `volumeBytes` is the room that there really is for WAL, which may lag behind the spec. */
+export function settingsOf(cluster: Cluster, volumeBytes = toUnits(sizeOf(cluster.spec.storage))): Settings {
   const { postgresql, bootstrap } = cluster.spec;
-  const { secret: _, ...initdb } = bootstrap.initdb;
+  const { secret: _, ...initdb } = bootstrap.initdb ?? {};
+  const { database, owner } = applicationOf(cluster);
   const asked = Object.entries(postgresql?.parameters ?? {});
   const parameters = Object.fromEntries(
     voidsThePromise(cluster) ? asked.filter((entry) => !skipsTheWait(entry)) : asked,
   );
-  const tuning = { volumeBytes, parameters, hba: postgresql?.pg_hba ?? [] };
+  const tuning = {
+    volumeBytes,
+    parameters: { ...localeParameters(cluster), ...withLibraries(parameters, postgresql?.shared_preload_libraries) },
+    hba: postgresql?.pg_hba ?? [],
+    ident: postgresql?.pg_ident,
+    walSegmentMb: bootstrap.initdb?.walSegmentSize,
+  };
   return {
     version: 1,
     policy: policyOf(cluster),
     monitoring: monitoringOf(cluster),
     tuning: { digest: digestOf(tuning), ...tuning },
-    initdb: { ...initdb, owner: initdb.owner ?? initdb.database },
+    initdb: { ...initdb, database, owner },
+    source: bootstrap.pg_basebackup && (sourceOf(cluster) ?? { name: bootstrap.pg_basebackup.source }),
   };
+}
+
+type Parameters = Readonly<Record<string, string>>;
+
+function withLibraries(parameters: Parameters, listed: readonly string[] = []): Parameters {
+  const asParameter = parameters.shared_preload_libraries?.split(",") ?? [];
+  const names = [...listed, ...asParameter, ...extensionsTurnedOnBy(parameters)].map((name) => name.trim());
+  const libraries = [...new Set(names.filter(Boolean))].join(",");
+  return libraries ? { ...parameters, shared_preload_libraries: libraries } : parameters;
+}
+
+/** initdb writes these into a configuration file that the agent does not use. */
+function localeParameters({ spec }: Cluster): Parameters {
+  const locale = spec.bootstrap.initdb?.locale;
+  return locale ? { lc_monetary: locale, lc_numeric: locale, lc_time: locale } : {};
 }
 
 /** Whether the parameters would let commits return without the replica that a failover counts on. */
@@ -38,6 +64,7 @@ function policyOf({ metadata, spec }: Cluster): Policy {
   const failoverDelayMs = (spec.failoverDelay ?? 0) * 1000;
   const synchronous = spec.postgresql?.synchronous;
   if (synchronous) return { durability: synchronous.dataDurability, acks: synchronous.number, failoverDelayMs };
+  if (spec.maxSyncReplicas) return { durability: "preferred", acks: spec.maxSyncReplicas, failoverDelayMs };
   const durability = metadata.annotations?.[clusterAnnotations.replication] === "async" ? "async" : "preferred";
   return { durability, acks: 1, failoverDelayMs };
 }

@@ -1,3 +1,4 @@
+import { grownSizeOf } from "../../kinds/cluster-storage.ts";
 import type { Pod } from "../../kube/generated/core.ts";
 import type { DraftOf, MergePatch, Stored } from "../../kube/kind.ts";
 import { toUnits } from "../../kube/quantity.ts";
@@ -98,7 +99,7 @@ function repairsOf(observed: Observed, instance: Instance): Change[] {
   if (patch) changes.push({ do: "label-pod", pod, patch });
   if (instance.mustShare) changes.push({ do: "share-node", instance });
   const asked = toUnits(claim.spec?.resources?.requests?.storage ?? 0);
-  if (claim.status?.phase === "Bound" && asked < toUnits(cluster.spec.storage.size))
+  if (claim.status?.phase === "Bound" && asked < toUnits(grownSizeOf(cluster.spec.storage)))
     changes.push({ do: "grow-claim", instance });
   return changes;
 }

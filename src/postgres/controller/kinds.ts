@@ -1,5 +1,6 @@
 import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterLabels } from "../../kinds/cluster-names.ts";
+import { catalogKinds } from "../../kinds/image-catalog.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount } from "../../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
@@ -17,13 +18,13 @@ export const ownedKinds = [
   removable(PodDisruptionBudget),
   kept(ConfigMap),
   kept(Secret),
-  kept(Service),
+  removable(Service),
   kept(ServiceAccount),
   kept(Role),
   kept(RoleBinding),
 ] as const;
 
-export const readKinds = [Handover, ...siteKinds] as const;
+export const readKinds = [Handover, ...siteKinds, ...catalogKinds] as const;
 
 export type OwnedKind = (typeof ownedKinds)[number];
 export type ClusterContext = Context<typeof Cluster | (typeof readKinds)[number], never, OwnedKind>;

@@ -1,34 +1,25 @@
 import type { Cluster } from "../../kinds/cluster.ts";
+import { bootstrapInputs } from "../../kinds/cluster-bootstrap.ts";
 import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
 import { clusterShape, instanceSelector } from "../../kinds/cluster-shape.ts";
-import type { PersistentVolumeClaim, Service, ServiceAccount } from "../../kube/generated/core.ts";
+import type { PersistentVolumeClaim, ServiceAccount } from "../../kube/generated/core.ts";
 import type { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import type { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import type { DraftOf } from "../../kube/kind.ts";
 import type { Labels } from "../../kube/selector.ts";
-import { podLayout } from "../agent-environment.ts";
 import { queriesSecretOf } from "../metrics/query.ts";
 import { monitoringOf } from "../metrics/settings.ts";
+import { inheritedBy } from "./inherited-metadata.ts";
 
-export function metadataFor({ metadata }: Cluster, name: string, labels: Labels = {}) {
-  const ours = { [clusterLabels.cluster]: metadata.name, "app.kubernetes.io/managed-by": "amarre" };
-  return { name, namespace: metadata.namespace, labels: { ...ours, ...labels } };
-}
-
-export function servicesOf(cluster: Cluster): DraftOf<typeof Service>[] {
-  const names = clusterNames(cluster.metadata.name);
-  const service = (name: string, selector: Labels = {}): DraftOf<typeof Service> => ({
-    metadata: metadataFor(cluster, name),
-    spec: {
-      selector: { ...instanceSelector(cluster.metadata.name), ...selector },
-      ports: [{ name: "postgres", protocol: "TCP", port: podLayout.port, targetPort: podLayout.port }],
-    },
-  });
-  return [
-    service(names.readWrite, { [clusterLabels.instanceRole]: "primary" }),
-    service(names.readOnly, { [clusterLabels.instanceRole]: "replica" }),
-    service(names.read),
-  ];
+export function metadataFor(cluster: Cluster, name: string, labels: Labels = {}, annotations: Labels = {}) {
+  const inherited = inheritedBy(cluster);
+  const ours = { [clusterLabels.cluster]: cluster.metadata.name };
+  return {
+    name,
+    namespace: cluster.metadata.namespace,
+    labels: { "app.kubernetes.io/managed-by": "amarre", ...inherited.labels, ...labels, ...ours },
+    annotations: { ...inherited.annotations, ...annotations },
+  };
 }
 
 export function budgetOf(cluster: Cluster, minAvailable: number): DraftOf<typeof PodDisruptionBudget> {
@@ -40,7 +31,12 @@ export function budgetOf(cluster: Cluster, minAvailable: number): DraftOf<typeof
 }
 
 export function serviceAccountOf(cluster: Cluster): DraftOf<typeof ServiceAccount> {
-  return { metadata: metadataFor(cluster, cluster.metadata.name) };
+  const { labels, annotations } = cluster.spec.serviceAccountTemplate?.metadata ?? {};
+  return { metadata: metadataFor(cluster, cluster.metadata.name, labels, annotations) };
+}
+
+export function serviceAccountNameOf({ metadata, spec }: Cluster): string {
+  return spec.serviceAccountName ?? metadata.name;
 }
 
 /** The agents reach their Cluster's record and its pods, by name. Secrets come to them as files. */
@@ -51,6 +47,7 @@ export function roleOf(cluster: Cluster, podNames: readonly string[]): DraftOf<t
     resourceNames,
     verbs,
   });
+  const inputs = cluster.status?.systemID ? undefined : bootstrapInputs(cluster);
   return {
     metadata: metadataFor(cluster, cluster.metadata.name),
     rules: [
@@ -58,6 +55,8 @@ export function roleOf(cluster: Cluster, podNames: readonly string[]): DraftOf<t
       ...(monitoringOf(cluster)?.custom ? [rule("secrets", [queriesSecretOf(cluster.metadata.name)], ["get"])] : []),
       // A rule with no names would match every pod.
       ...(podNames.length > 0 ? [rule("pods", podNames, ["get", "patch"])] : []),
+      ...(inputs?.secrets.length ? [rule("secrets", inputs.secrets, ["get"])] : []),
+      ...(inputs?.configMaps.length ? [rule("configmaps", inputs.configMaps, ["get"])] : []),
     ],
   };
 }
@@ -67,14 +66,14 @@ export function roleBindingOf(cluster: Cluster): DraftOf<typeof RoleBinding> {
   return {
     metadata: metadataFor(cluster, name),
     roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "Role", name },
-    subjects: [{ kind: "ServiceAccount", name, namespace }],
+    subjects: [{ kind: "ServiceAccount", name: serviceAccountNameOf(cluster), namespace }],
   };
 }
 
 export function claimOf(cluster: Cluster, serial: number): DraftOf<typeof PersistentVolumeClaim> {
   const name = clusterNames(cluster.metadata.name).instance(serial);
   return {
-    metadata: metadataFor(cluster, name, { [clusterLabels.instanceName]: name, "cnpg.io/pvcRole": "PG_DATA" }),
+    metadata: metadataFor(cluster, name, { [clusterLabels.instanceName]: name, [clusterLabels.pvcRole]: "PG_DATA" }),
     spec: clusterShape(cluster).claim,
   };
 }

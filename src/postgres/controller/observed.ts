@@ -1,4 +1,5 @@
 import type { Cluster } from "../../kinds/cluster.ts";
+import { walClaimName } from "../../kinds/cluster-names.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
 import type { DraftOf, Stored } from "../../kube/kind.ts";
@@ -15,6 +16,7 @@ export const sharesNodeAnnotation = "amarre.dev/shares-node";
 /** An instance is its volume. Its pod comes and goes. */
 export interface Instance extends Standing {
   readonly claim: Stored<PersistentVolumeClaim>;
+  readonly walClaim?: Stored<PersistentVolumeClaim> | undefined;
   readonly pod: Stored<Pod> | undefined;
   readonly wantedPod: DraftOf<typeof Pod>;
   readonly outdated: boolean;
@@ -40,7 +42,7 @@ export function instancesOf(
   runtimeImage: string,
 ): Instance[] {
   const instances = claims.map((claim): Instance => {
-    const { name, uid, annotations, deletionTimestamp } = claim.metadata;
+    const { name, uid, annotations } = claim.metadata;
     const serial = serialOf(cluster, name);
     const id = instanceIdOf(serial, uid);
     const pod = pods.find(({ metadata }) => metadata.name === name);
@@ -54,11 +56,16 @@ export function instancesOf(
     const report = pod && reportOf(pod);
     const duty = id === record?.primary ? "serving" : "streaming";
     const healthy = isReady(pod) && report?.state === duty && report.epoch === record?.epoch;
-    const doomed = deletionTimestamp !== undefined || claim.status?.phase === "Lost";
-    return { id, name, serial, claim, pod, wantedPod, outdated, report, healthy, doomed, mustShare: false };
+    const walClaim = claims.find(({ metadata }) => metadata.name === walClaimName(name));
+    const doomed = isGoing(claim) || (walClaim?.spec?.volumeName !== undefined && isGoing(walClaim));
+    return { id, name, serial, claim, walClaim, pod, wantedPod, outdated, report, healthy, doomed, mustShare: false };
   });
-  // A copy of a claim, made by hand with its owner reference, is not an instance.
+  // Neither a claim for WAL nor a copy made by hand with its owner reference is an instance.
   return instances.filter(({ serial }) => Number.isInteger(serial) && serial > 0).sort((a, b) => a.serial - b.serial);
+}
+
+function isGoing({ metadata, status }: PersistentVolumeClaim): boolean {
+  return metadata.deletionTimestamp !== undefined || status?.phase === "Lost";
 }
 
 export function serialOf({ metadata }: Cluster, instanceName: string): number {

@@ -1,16 +1,19 @@
 import type { Cluster } from "../../kinds/cluster.ts";
+import { sizeOf } from "../../kinds/cluster-storage.ts";
 import { messageOf } from "../../kube/errors.ts";
-import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount } from "../../kube/generated/core.ts";
+import { ConfigMap, PersistentVolumeClaim, Pod, Secret, ServiceAccount } from "../../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import type { DraftOf, Stored } from "../../sdk/index.ts";
 import { authorityData } from "../authority-object.ts";
 import { instancesToKeep } from "./budget.ts";
 import type { Change } from "./changes.ts";
+import { inheritancePatch } from "./inherited-metadata.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
-import { budgetOf, claimOf, roleBindingOf, roleOf, serviceAccountOf, servicesOf } from "./objects.ts";
+import { budgetOf, claimOf, roleBindingOf, roleOf, serviceAccountOf } from "./objects.ts";
 import { type Observed, sharesNodeAnnotation } from "./observed.ts";
 import { secretNamesOf, secretsToWrite } from "./secrets.ts";
+import { keepServices } from "./services.ts";
 
 /** The writes that keep up what a Cluster's instances run among. None depends on another. */
 export function upkeep(
@@ -26,13 +29,13 @@ export function upkeep(
       : [apply(PodDisruptionBudget, budgetOf(cluster, instancesToKeep(observed)))];
   // A binding made first would hand our Role to somebody else's ServiceAccount, or the reverse.
   const rights = Promise.all([
-    apply(ServiceAccount, serviceAccountOf(cluster)),
+    cluster.spec.serviceAccountName ?? apply(ServiceAccount, serviceAccountOf(cluster)),
     apply(Role, roleOf(cluster, podNames)),
   ]);
   return [
     keepSecrets(cluster, context),
     rights.then(() => apply(RoleBinding, roleBindingOf(cluster))),
-    ...servicesOf(cluster).map((service) => apply(Service, service)),
+    ...keepServices(cluster, context),
     ...budgets,
   ];
 }
@@ -49,6 +52,16 @@ async function keepSecrets(cluster: Stored<Cluster>, context: ClusterContext): P
       : context.create(Secret, draft));
     if (existing) context.event("SecretUpdated", `the Secret ${name} is brought up to date`);
   }
+}
+
+/** These kinds are made once, not applied. It follows a reconcile's other writes, which it would otherwise void. */
+export function passOnMetadata(cluster: Stored<Cluster>, context: ClusterContext): Promise<unknown>[] {
+  return [Pod, PersistentVolumeClaim, Secret, ConfigMap].flatMap((kind) =>
+    ownedObjects(cluster, kind, context).flatMap((object) => {
+      const patch = inheritancePatch(cluster, object);
+      return patch ? [context.patch(kind, object, patch)] : [];
+    }),
+  );
 }
 
 export async function createClaim(
@@ -91,7 +104,7 @@ export async function perform(
     case "annotate-pod":
       return void (await patch(Pod, change.pod, { metadata: { annotations: change.annotations } }, { blind: true }));
     case "grow-claim": {
-      const resources = { requests: { storage: cluster.spec.storage.size } };
+      const resources = { requests: { storage: sizeOf(cluster.spec.storage) } };
       return void (await patch(PersistentVolumeClaim, change.instance.claim, { spec: { resources } }));
     }
     case "delete-claim":

@@ -26,10 +26,12 @@ export async function withPlacement(instances: readonly Instance[], client: Clie
   const anyPlaced = instances.some(({ pod }) => pod?.spec?.nodeName);
   return Promise.all(
     instances.map(async (instance) => {
-      const { pod, claim } = instance;
+      const { pod, claim, walClaim } = instance;
       if (!pod || (unschedulableMs(pod, now) ?? 0) < patienceMs) return instance;
       const volume = claim.spec?.volumeName;
-      if (volume && (await isStranded(client, volume))) return { ...instance, doomed: true };
+      for (const name of [volume, walClaim?.spec?.volumeName]) {
+        if (name && (await isStranded(client, name))) return { ...instance, doomed: true };
+      }
       const beingProvisioned = !volume && claim.metadata.annotations?.["volume.kubernetes.io/selected-node"];
       if (!anyPlaced || beingProvisioned || !pod.metadata.labels?.[clusterLabels.keptApart]) return instance;
       const nodeClaims = (await client.list(NodeClaim).catch(ignoreNotFound)) ?? [];

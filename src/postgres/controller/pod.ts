@@ -1,13 +1,16 @@
 import type { Cluster } from "../../kinds/cluster.ts";
-import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
-import { clusterShape } from "../../kinds/cluster-shape.ts";
+import { applicationOf } from "../../kinds/cluster-bootstrap.ts";
+import { clusterLabels, clusterNames, walClaimName } from "../../kinds/cluster-names.ts";
+import { isReservedVariable } from "../../kinds/cluster-pod.ts";
+import { clusterShape, resourcesOf } from "../../kinds/cluster-shape.ts";
 import { bundleCommand, runtimeDirectory } from "../../kinds/runtime-image.ts";
 import type { Container, EnvVar, Pod, PodSpec, Volume } from "../../kube/generated/core.ts";
 import type { DraftOf } from "../../kube/kind.ts";
 import { credentialFiles, podLayout } from "../agent-environment.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import { digestOf } from "./digest.ts";
-import { metadataFor } from "./objects.ts";
+import { metadataFor, serviceAccountNameOf } from "./objects.ts";
+import { probesOf } from "./probes.ts";
 
 /** A pod whose digest differs from what the spec gives now is replaced. */
 export const podDigestAnnotation = "amarre.dev/pod-digest";
@@ -31,10 +34,17 @@ const restricted = {
 
 export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtimeImage: string): DraftOf<typeof Pod> {
   const { template } = clusterShape(cluster, { sharing });
-  const { imagePullSecrets, postgresUID, postgresGID, resources } = cluster.spec;
+  const {
+    imagePullSecrets,
+    postgresUID,
+    postgresGID,
+    seccompProfile,
+    ephemeralVolumesSizeLimit: limits,
+  } = cluster.spec;
+  const { walStorage, projectedVolumeTemplate: projected } = cluster.spec;
   const spec: PodSpec = {
     ...template.spec,
-    serviceAccountName: cluster.metadata.name,
+    serviceAccountName: serviceAccountNameOf(cluster),
     imagePullSecrets,
     enableServiceLinks: false,
     terminationGracePeriodSeconds: 60,
@@ -44,15 +54,16 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
       runAsGroup: postgresGID,
       fsGroup: postgresGID,
       fsGroupChangePolicy: "OnRootMismatch",
-      seccompProfile: { type: "RuntimeDefault" },
+      seccompProfile: seccompProfile ?? { type: "RuntimeDefault" },
+      ...cluster.spec.podSecurityContext,
     },
     initContainers: [
       {
         name: "copy-agent",
         image: runtimeImage,
         command: ["cp", "-Rf", runtimeDirectory, podLayout.scratch],
-        resources,
-        securityContext: restricted,
+        resources: resourcesOf(cluster),
+        securityContext: { ...restricted, ...cluster.spec.securityContext },
         volumeMounts: [{ name: "scratch", mountPath: podLayout.scratch }],
       },
     ],
@@ -60,8 +71,10 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
     volumes: [
       { name: "pgdata", persistentVolumeClaim: { claimName: name } },
       { name: "scratch", emptyDir: {} },
-      { name: "tmp", emptyDir: {} },
-      { name: "shm", emptyDir: { medium: "Memory" } },
+      { name: "tmp", emptyDir: { sizeLimit: limits?.temporaryData } },
+      { name: "shm", emptyDir: { medium: "Memory", sizeLimit: limits?.shm } },
+      ...(walStorage ? [{ name: "pg-wal", persistentVolumeClaim: { claimName: walClaimName(name) } }] : []),
+      ...(projected ? [{ name: "projected", projected }] : []),
       credentialsVolume(cluster),
     ],
   };
@@ -70,16 +83,17 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
     "kubectl.kubernetes.io/default-container": "postgres",
   };
   const labels = { ...template.metadata.labels, [clusterLabels.instanceName]: name };
-  return { metadata: { ...metadataFor(cluster, name, labels), annotations }, spec };
+  return { metadata: metadataFor(cluster, name, labels, annotations), spec };
 }
 
-function agentContainer({ metadata, spec }: Cluster, id: InstanceId): Omit<Container, "name"> {
+function agentContainer(cluster: Cluster, id: InstanceId): Omit<Container, "name"> {
+  const { metadata, spec } = cluster;
   const fromPod = (name: string, fieldPath: string): EnvVar => ({ name, valueFrom: { fieldRef: { fieldPath } } });
   const runtime = `${podLayout.scratch}/${runtimeDirectory.split("/").at(-1)}`;
-  const probe = (path: string) => ({ httpGet: { path, port: podLayout.probePort }, timeoutSeconds: 5 });
   return {
     imagePullPolicy: spec.imagePullPolicy,
     command: bundleCommand("agent", runtime, nodeFlags),
+    envFrom: spec.envFrom,
     env: [
       { name: "AMARRE_CLUSTER", value: metadata.name },
       { name: "AMARRE_INSTANCE", value: id },
@@ -90,7 +104,11 @@ function agentContainer({ metadata, spec }: Cluster, id: InstanceId): Omit<Conta
       { name: "PGDATA", value: `${podLayout.volume}/pgdata` },
       { name: "PGHOST", value: podLayout.run },
       { name: "PGUSER", value: "postgres" },
+      { name: "PGPORT", value: String(podLayout.port) },
       { name: "PSQL_HISTORY", value: "/tmp/psql_history" },
+      ...(spec.walStorage ? [{ name: "AMARRE_WAL_VOLUME", value: podLayout.walVolume }] : []),
+      ...(spec.logLevel ? [{ name: "AMARRE_LOG_LEVEL", value: spec.logLevel }] : []),
+      ...(spec.env ?? []).filter(({ name }) => !isReservedVariable(name)),
     ],
     ports: [
       { name: "postgresql", containerPort: podLayout.port },
@@ -98,15 +116,15 @@ function agentContainer({ metadata, spec }: Cluster, id: InstanceId): Omit<Conta
       { name: "probes", containerPort: podLayout.probePort },
       { name: "peers", containerPort: podLayout.peerPort },
     ],
-    readinessProbe: { ...probe("/readyz"), periodSeconds: 2, failureThreshold: 3 },
-    // It asks only whether the agent is alive. PostgreSQL's troubles are the agent's to handle.
-    livenessProbe: { ...probe("/healthz"), initialDelaySeconds: 10, periodSeconds: 10, failureThreshold: 6 },
-    securityContext: restricted,
+    ...probesOf(cluster),
+    securityContext: { ...restricted, ...spec.securityContext },
     volumeMounts: [
       { name: "pgdata", mountPath: podLayout.volume },
       { name: "scratch", mountPath: podLayout.scratch },
       { name: "tmp", mountPath: "/tmp" },
       { name: "shm", mountPath: "/dev/shm" },
+      ...(spec.walStorage ? [{ name: "pg-wal", mountPath: podLayout.walVolume }] : []),
+      ...(spec.projectedVolumeTemplate ? [{ name: "projected", mountPath: "/projected", readOnly: true }] : []),
       { name: "credentials", mountPath: podLayout.credentials, readOnly: true },
     ],
   };
@@ -123,7 +141,7 @@ function credentialsVolume({ metadata, spec }: Cluster): Volume {
     from(names.ca, { "ca.crt": ca }),
     from(names.server, { "tls.crt": serverCert, "tls.key": serverKey }),
     from(names.replication, { "tls.crt": clientCert, "tls.key": clientKey }),
-    from(spec.bootstrap.initdb.secret?.name ?? names.app, { username, password }),
+    from(applicationOf({ spec }).secret?.name ?? names.app, { username, password }),
   ];
   return { name: "credentials", projected: { defaultMode: 0o440, sources } };
 }

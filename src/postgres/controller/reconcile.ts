@@ -2,7 +2,6 @@ import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
-import { toUnits } from "../../kube/quantity.ts";
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { authorityData } from "../authority-object.ts";
 import { intentOf } from "../handover/move-changes.ts";
@@ -11,30 +10,30 @@ import { survey } from "../handover/survey.ts";
 import { type Authority, firstAuthority, parseAuthority, revised } from "../protocol/authority.ts";
 import type { Settings } from "../protocol/settings.ts";
 import { encode, instanceIdOf } from "../protocol/wire.ts";
+import { admit } from "./admitted.ts";
 import { settingsOf } from "./agent-settings.ts";
 import { nextChanges } from "./changes.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
 import { metadataFor } from "./objects.ts";
 import { instancesOf, type Observed } from "./observed.ts";
-import { createClaim, perform, upkeep } from "./perform.ts";
+import { createClaim, passOnMetadata, perform, upkeep } from "./perform.ts";
 import { unschedulableMs, withPlacement } from "./placement.ts";
 import { failoverReadiness, statusOf, type Verdict, verdictOn } from "./status.ts";
+import { keepWalClaims, walRoomBytes } from "./wal-claims.ts";
 
 type Report = Result<typeof Cluster>;
 
-/** It must make a Service's name, and a label's value with an instance's number after it. */
-const usableName = /^[a-z]([-a-z0-9]{0,48}[a-z0-9])?$/;
-
 export async function reconcile(
-  cluster: Stored<Cluster>,
+  stored: Stored<Cluster>,
   context: ClusterContext,
   runtimeImage: string,
 ): Promise<Report> {
-  if (!usableName.test(cluster.metadata.name)) {
-    const why = "the name must start with a letter, and hold at most 50 lowercase letters, digits and hyphens";
-    return reportOf(cluster, { phase: clusterPhases.cannotCreate, why }, context);
+  const { cluster, faults } = admit(stored, context);
+  // Nothing is made from a faulty spec, but instances that exist are looked after.
+  if (faults.length > 0 && cluster.status?.instances === undefined) {
+    return reportOf(cluster, { phase: clusterPhases.cannotCreate, why: faults.join("; ") }, context);
   }
-  const settings = settingsOf(cluster, smallestVolumeBytes(cluster, context));
+  const settings = settingsOf(cluster, walRoomBytes(cluster, context));
   const [opening] = await Promise.allSettled([openAuthority(cluster, settings, context)]);
   if (opening.status === "rejected") {
     if (isApiError(opening.reason, 409)) throw opening.reason;
@@ -55,15 +54,19 @@ export async function reconcile(
 
   // Never from the record, which the agents can write.
   const podNames = pods.map(({ metadata }) => metadata.name).sort();
-  const kept = await outcomeOf(upkeep(cluster, podNames, observed, context));
+  const kept = await outcomeOf([
+    ...upkeep(cluster, podNames, observed, context),
+    ...keepWalClaims(cluster, observed, context),
+  ]);
   // A first pod must not start on somebody else's Secrets or rights. Later ones are needed whatever else is amiss.
-  const blocked = kept.failures.length > 0 && record.systemId === undefined;
+  const blocked = faults.length + kept.failures.length > 0 && record.systemId === undefined;
   const changes = nextChanges(observed, intentOf(observed, moves)).filter(
     (change) => !(blocked && change.do === "create-pod"),
   );
   const done = await outcomeOf(changes.map((change) => perform(change, cluster, object, context)));
+  const passedOn = await outcomeOf(passOnMetadata(cluster, context));
 
-  const failures = [...kept.failures, ...done.failures];
+  const failures = [...faults, ...kept.failures, ...done.failures, ...passedOn.failures];
   const waitsForNode = instances.some(({ pod }) => unschedulableMs(pod, now) !== undefined);
   const verdict = verdictOn(observed, failures, now);
   const soon = kept.raced || done.raced || verdict.passing;
@@ -105,14 +108,6 @@ async function firstRecord(cluster: Stored<Cluster>, context: ClusterContext): P
   return firstAuthority(instanceIdOf(1, claim.metadata.uid), name, 1);
 }
 
-function smallestVolumeBytes(cluster: Stored<Cluster>, context: ClusterContext): number {
-  const { size } = cluster.spec.storage;
-  const held = ownedObjects(cluster, PersistentVolumeClaim, context).map(
-    ({ status }) => status?.capacity?.storage ?? size,
-  );
-  return Math.min(...[size, ...held].map(toUnits));
-}
-
 /** Losing a race with an agent or the kubelet is no failure: their write brings another look. */
 async function outcomeOf(writes: readonly Promise<unknown>[]): Promise<{ failures: string[]; raced: boolean }> {
   const errors = (await Promise.allSettled(writes)).flatMap((write) =>
@@ -123,8 +118,9 @@ async function outcomeOf(writes: readonly Promise<unknown>[]): Promise<{ failure
 }
 
 function reportOf(cluster: Cluster, { phase, why }: Verdict, { event }: ClusterContext, observed?: Observed): Report {
-  const status = { ...(observed && statusOf(observed)), phase, phaseReason: why };
   const before = cluster.status;
+  const images = { image: before?.image, pgDataImageInfo: before?.pgDataImageInfo };
+  const status = { ...(observed && statusOf(observed)), ...images, phase, phaseReason: why };
   if (phase !== before?.phase) {
     const bad: readonly string[] = [clusterPhases.failover, clusterPhases.cannotCreate, clusterPhases.unrecoverable];
     event("PhaseChanged", why ? `${phase}: ${why}` : phase, { warning: bad.includes(phase) });

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Cluster } from "../../kinds/cluster.ts";
+import { applicationOf } from "../../kinds/cluster-bootstrap.ts";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import type { Secret } from "../../kube/generated/core.ts";
 import type { DraftOf } from "../../kube/kind.ts";
@@ -22,7 +23,7 @@ type Draft = DraftOf<typeof Secret>;
 
 export function secretNamesOf({ metadata, spec }: Cluster): string[] {
   const { ca, server, replication, app } = clusterNames(metadata.name);
-  return [ca, server, replication, ...(spec.bootstrap.initdb.secret ? [] : [app])];
+  return [ca, server, replication, ...(applicationOf({ spec }).secret ? [] : [app])];
 }
 
 /** The Secrets of a Cluster that are missing, out of date or about to expire, as they should be. */
@@ -57,7 +58,7 @@ export async function secretsToWrite(
     write(secret, "kubernetes.io/tls", { "tls.crt": cert, "tls.key": key });
   }
 
-  if (!cluster.spec.bootstrap.initdb.secret) {
+  if (!applicationOf(cluster).secret) {
     const app = existing(names.app);
     const fields = applicationFields(cluster, textOf(app, "password") || randomBytes(32).toString("hex"));
     const stale = Object.entries(fields).some(([key, text]) => textOf(app, key) !== text);
@@ -67,7 +68,7 @@ export async function secretsToWrite(
 }
 
 function applicationFields({ metadata, spec }: Cluster, password: string): Record<string, string> {
-  const { database, owner = database } = spec.bootstrap.initdb;
+  const { database, owner } = applicationOf({ spec });
   const { port } = podLayout;
   const host = clusterNames(metadata.name).readWrite;
   const [user, secret, path] = [owner, password, database].map(encodeURIComponent);

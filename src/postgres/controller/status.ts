@@ -1,4 +1,5 @@
 import { type ClusterPhase, clusterAnnotations, clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
+import { grownSizeOf } from "../../kinds/cluster-storage.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import type { ConditionUpdate } from "../../sdk/index.ts";
 import { nameOf } from "../protocol/authority.ts";
@@ -79,9 +80,9 @@ function standbyVerdict(observed: Observed): Verdict | undefined {
 function changeVerdict({ cluster, settings, instances }: Observed): Verdict | undefined {
   const configuring = (why: string): Verdict => ({ phase: clusterPhases.configuring, why });
   const replication = cluster.metadata.annotations?.[clusterAnnotations.replication];
-  if (replication !== undefined && (replication !== "async" || cluster.spec.postgresql?.synchronous)) {
+  if (replication !== undefined && (replication !== "async" || settings.policy.durability !== "async")) {
     return configuring(
-      `the annotation ${clusterAnnotations.replication} must be async, without postgresql.synchronous`,
+      `the annotation ${clusterAnnotations.replication} must be async, without postgresql.synchronous or maxSyncReplicas`,
     );
   }
   if (voidsThePromise(cluster)) {
@@ -96,13 +97,17 @@ function changeVerdict({ cluster, settings, instances }: Observed): Verdict | un
   for (const { name, report } of instances) {
     if (report?.refusal) return configuring(`${name} refuses its settings and keeps the old ones: ${report.refusal}`);
   }
-  for (const { name, report, outdated, claim } of instances) {
+  for (const { name, report, outdated, claim, walClaim } of instances) {
     if (outdated) return { phase: clusterPhases.upgrade, why: `${name} has yet to be replaced` };
     if (report?.settings !== settings.tuning.digest) return configuring(`${name} has yet to take up its settings`);
     if (report.needsRestart) return configuring(`${name} has yet to restart`);
     const held = claim.status?.capacity?.storage;
-    if (held !== undefined && toUnits(held) < toUnits(cluster.spec.storage.size)) {
+    if (held !== undefined && toUnits(held) < toUnits(grownSizeOf(cluster.spec.storage))) {
       return configuring(`the volume of ${name} has yet to grow from ${held}`);
+    }
+    const heldForWal = walClaim?.status?.capacity?.storage;
+    if (heldForWal !== undefined && toUnits(heldForWal) < toUnits(grownSizeOf(cluster.spec.walStorage ?? {}))) {
+      return configuring(`the WAL volume of ${name} has yet to grow from ${heldForWal}`);
     }
   }
   return undefined;

@@ -23,7 +23,12 @@ export async function survey(
   context: ClusterContext,
   now: Date,
 ): Promise<{ scene: Scene; moves: Move[] }> {
-  const sites = new Map(observed.instances.map(({ id, claim, pod }) => [id, siteOf(claim, pod, context)]));
+  const sites = new Map(
+    observed.instances.map(({ id, claim, walClaim, pod }) => {
+      const [data, wal] = [siteOf(claim, pod, context), walClaim && siteOf(walClaim, pod, context)];
+      return [id, wal?.local && !data.local ? wal : data];
+    }),
+  );
   const handovers = context
     .list(Handover, { fields: { "spec.responder": responderName } })
     .filter(({ spec }) => clusterOf(spec.pod.name) === cluster.metadata.name);

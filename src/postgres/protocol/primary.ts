@@ -37,7 +37,9 @@ function startStep(view: View, { crashed, shutdown }: Stopped): Step {
 function servingStep(view: View, server: Primary): Step {
   const { record, volume } = view;
   if (record.systemId === undefined) {
-    return { do: "record", record: revised(record, { systemId: volume.systemId }), why: "it is initialised" };
+    // A copy of another server goes on from that server's timeline.
+    const first = { systemId: volume.systemId, timeline: server.timeline, lastTimeline: server.timeline };
+    return { do: "record", record: revised(record, first), why: "it is initialised" };
   }
   const change = voterStep(view, server);
   if (change) return change;

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { externalCluster, initdbSchema } from "../../kinds/cluster-bootstrap.ts";
+import type { DeepReadonly } from "../../sdk/index.ts";
 import { decode } from "./wire.ts";
 
 const policy = z.object({
@@ -15,32 +17,34 @@ export const tuning = z.object({
   volumeBytes: z.number(),
   parameters: z.record(z.string(), z.string()).readonly(),
   hba: z.array(z.string()).readonly(),
+  ident: z.array(z.string()).readonly().optional(),
+  walSegmentMb: z.int().optional(),
 });
 /** The user's part of PostgreSQL's configuration. */
 export type Tuning = z.output<typeof tuning>;
 
-const statements = z.array(z.string()).readonly().optional();
-const initdb = z.object({
-  database: z.string(),
-  owner: z.string(),
-  encoding: z.string().optional(),
-  localeCollate: z.string().optional(),
-  localeCType: z.string().optional(),
-  dataChecksums: z.boolean().optional(),
-  postInitSQL: statements,
-  postInitTemplateSQL: statements,
-  postInitApplicationSQL: statements,
-});
-export type Initdb = z.output<typeof initdb>;
+const initdb = z.object({ ...initdbSchema.shape, owner: z.string() });
+export type Initdb = DeepReadonly<z.output<typeof initdb>>;
 
 /** `custom` says that the operator gathers custom queries in a Secret. */
 const monitoring = z.object({ tls: z.boolean(), defaults: z.boolean(), custom: z.boolean(), ttlMs: z.number() });
 export type Monitoring = z.output<typeof monitoring>;
 export const defaultMonitoring: Monitoring = { tls: false, defaults: true, custom: false, ttlMs: 30_000 };
 
-const settings = z.object({ version: z.literal(1), policy, tuning, initdb, monitoring: monitoring.optional() });
+const source = z.object(externalCluster.shape);
+export type ExternalServer = DeepReadonly<z.output<typeof source>>;
+
+/** With a `source`, the first data is copied from it, and `initdb` gives only the database and its owner. */
+const settings = z.object({
+  version: z.literal(1),
+  policy,
+  tuning,
+  initdb,
+  source: source.optional(),
+  monitoring: monitoring.optional(),
+});
 /** What the operator tells the agents of a Cluster's spec. It sits beside the authority record. */
-export type Settings = z.output<typeof settings>;
+export type Settings = DeepReadonly<z.output<typeof settings>>;
 
 export function parseSettings(text: string | undefined): Settings {
   return decode("the agents' settings", settings, text);
