@@ -21,6 +21,8 @@ export interface Subject {
   readonly now?: Date;
 }
 
+type Lifetime = Pick<Subject, "lifetimeDays" | "now">;
+
 export interface CertificateRequest extends Subject {
   readonly usage: "server" | "client" | "both";
   /** DNS names and IP addresses. */
@@ -36,19 +38,30 @@ const usages = { server: [serverAuth], client: [clientAuth], both: [serverAuth, 
 
 export async function createAuthority(subject: Subject): Promise<Credential> {
   const keys = await generateKeys();
+  return { cert: await selfSigned(nameOf(subject), keys, subject), key: await exportKey(keys.privateKey) };
+}
+
+/** The name and the key stay, so either certificate vouches for all that the authority has issued or will. */
+export async function renewAuthority(authority: Credential, lifetime: Lifetime): Promise<Credential> {
+  const { issuer, signingKey } = await readAuthority(authority);
+  const keys = { privateKey: signingKey, publicKey: await issuer.publicKey.export() };
+  return { cert: await selfSigned(issuer.subjectName, keys, lifetime), key: authority.key };
+}
+
+async function selfSigned(name: x509.Name, keys: webcrypto.CryptoKeyPair, lifetime: Lifetime): Promise<string> {
   const { cRLSign, digitalSignature, keyCertSign } = x509.KeyUsageFlags;
   const cert = await x509.X509CertificateGenerator.createSelfSigned({
-    ...validity(subject),
-    name: nameOf(subject),
+    ...validity(lifetime),
+    name,
     keys,
-    signingAlgorithm: algorithm,
+    signingAlgorithm: { name: keys.privateKey.algorithm.name, hash: "SHA-256" },
     extensions: [
       new x509.BasicConstraintsExtension(true, undefined, true),
       new x509.KeyUsagesExtension(keyCertSign | cRLSign | digitalSignature, true),
       await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
     ],
   });
-  return { cert: `${cert.toString("pem")}\n`, key: await exportKey(keys.privateKey) };
+  return `${cert.toString("pem")}\n`;
 }
 
 /** The authority may be someone else's, with an RSA or ECDSA key in any PEM form. */
@@ -118,7 +131,7 @@ function nameOf({ commonName, organisations = [] }: Subject): x509.Name {
   ]);
 }
 
-function validity({ lifetimeDays, now = new Date() }: Subject) {
+function validity({ lifetimeDays, now = new Date() }: Lifetime) {
   if (!(lifetimeDays > 0)) throw new Error(`a certificate's lifetime must be positive, not ${lifetimeDays} days`);
   return {
     // The leading byte keeps the number positive and its encoding minimal.

@@ -7,22 +7,21 @@ export const podLayout = {
   walVolume: "/var/lib/postgresql/wal",
   scratch: "/controller",
   run: "/controller/run",
-  credentials: "/etc/amarre/credentials",
   port: 5432,
   probePort: 8000,
   peerPort: 8001,
   metricsPort: 9187,
 } as const;
 
-/** The files of the credentials folder. */
+/** The files of the run folder that hold certificates and keys. */
 export const credentialFiles = {
+  /** What vouches for servers. */
   ca: "ca.crt",
+  clientCa: "client-ca.crt",
   serverCert: "server.crt",
   serverKey: "server.key",
   clientCert: "client.crt",
   clientKey: "client.key",
-  username: "username",
-  password: "password",
 } as const;
 
 /** The role, and the name in the certificate, by which instances know one another. */
@@ -40,7 +39,6 @@ const variables = z.object({
   AMARRE_WAL_VOLUME: z.string().optional(),
   // A pod leaves the rest at their defaults. They let the agent run as a plain process.
   AMARRE_VOLUME: z.string().default(podLayout.volume),
-  AMARRE_CREDENTIALS: z.string().default(podLayout.credentials),
   AMARRE_LISTEN: z.string().optional(),
   AMARRE_PROBE_PORT: portVariable(podLayout.probePort),
   AMARRE_PEER_PORT: portVariable(podLayout.peerPort),
@@ -71,7 +69,6 @@ export function readEnvironment(env: NodeJS.ProcessEnv) {
     dataFolder: `${data.AMARRE_VOLUME}/pgdata`,
     /** Where `pg_wal` leads, if WAL has a volume of its own. */
     walFolder: data.AMARRE_WAL_VOLUME && `${data.AMARRE_WAL_VOLUME}/pg_wal`,
-    credentialsFolder: data.AMARRE_CREDENTIALS,
     /** Sockets, configuration and keys. None of it outlives the pod, so no clone inherits it. */
     runFolder: data.PGHOST,
   };

@@ -50,7 +50,13 @@ describe("a new Cluster", () => {
     expect(await labelled(base, Pod)).toEqual(["base-1", "base-2"]);
     expect(await labelled(base, PersistentVolumeClaim)).toEqual(["base-1", "base-2"]);
     expect(await labelled(base, Service)).toEqual(["base-r", "base-ro", "base-rw"]);
-    expect(await labelled(base, Secret)).toEqual(["base-app", "base-ca", "base-replication", "base-server"]);
+    expect(await labelled(base, Secret)).toEqual([
+      "base-agent",
+      "base-app",
+      "base-ca",
+      "base-replication",
+      "base-server",
+    ]);
     expect((await bed.client.get(PodDisruptionBudget, base.key))?.spec?.minAvailable).toBe(1);
     const app = await base.secret("base-app");
     const keys = "username user password dbname host port pgpass uri jdbc-uri fqdn-uri fqdn-jdbc-uri".split(" ");
@@ -92,7 +98,10 @@ describe("a new Cluster", () => {
     await expect(agent.get(ConfigMap, base.at("other-authority"))).rejects.toThrow(/forbidden/);
     await expect(agent.patch(Pod, base.at("other-1"), {})).rejects.toThrow(/forbidden/);
     await expect(agent.list(ConfigMap, { namespace: base.key.namespace })).rejects.toThrow(/forbidden/);
-    await expect(agent.get(Secret, base.at("base-ca"))).rejects.toThrow(/forbidden/);
+    await eventually("its own Secret", () => agent.get(Secret, base.at("base-agent")));
+    for (const name of ["base-ca", "base-superuser", "other-agent", "other-app"]) {
+      await expect(agent.get(Secret, base.at(name))).rejects.toThrow(/forbidden/);
+    }
   });
 
   it("gives its agents no right to a pod that they name in the record", async () => {

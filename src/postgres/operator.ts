@@ -1,5 +1,7 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { controller, type Operator, operator } from "../sdk/index.ts";
+import { credentials } from "./access/cluster-controller.ts";
+import { databaseRoles, databases } from "./access/object-controllers.ts";
 import { catalogCheckers, specValidators } from "./admission.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { reconcile } from "./controller/reconcile.ts";
@@ -16,7 +18,11 @@ export function postgresOperator(runtimeImage: string): Operator {
     rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
     reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage),
   });
-  return operator("amarre-postgres", [clusters, ...catalogCheckers, monitoring, postgresResponder], {
-    webhooks: [...specValidators, evictionWebhook],
-  });
+  return operator(
+    "amarre-postgres",
+    [clusters, credentials, databases, databaseRoles, ...catalogCheckers, monitoring, postgresResponder],
+    {
+      webhooks: [...specValidators, evictionWebhook],
+    },
+  );
 }

@@ -117,7 +117,8 @@ export class TestCluster {
   reaches(phase: string, reason = /(?:)/) {
     return eventually(`${this.key.name} to reach "${phase}" ${reason}`, async () => {
       const { metadata, status } = (await this.#bed.client.get(Cluster, this.key)) ?? {};
-      const current = status?.conditions?.[0]?.observedGeneration === metadata?.generation;
+      const current =
+        status?.conditions?.find(({ type }) => type === "Ready")?.observedGeneration === metadata?.generation;
       if (current && status?.phase === phase && reason.test(status.phaseReason ?? "")) return status;
       throw new Error(`${status?.phase}: ${status?.phaseReason}`);
     });

@@ -9,7 +9,7 @@ import { timing } from "../protocol/timing.ts";
 import { living, type Step, type View } from "../protocol/view.ts";
 import { type Action, describe, type Means, perform } from "./actions.ts";
 import type { Bell } from "./bell.ts";
-import { type Credentials, loadCredentials } from "./credentials.ts";
+import type { Credentials } from "./credentials.ts";
 import { guardWrites } from "./guard.ts";
 import { log, warner } from "./log.ts";
 import { Peers } from "./peers.ts";
@@ -18,7 +18,6 @@ import type { Publisher } from "./publisher.ts";
 import { StandbyProbe } from "./standby-probe.ts";
 import type { Snapshot } from "./store.ts";
 
-const credentialsEveryMs = 2000;
 /** After any action the next one is likely soon, so the agent looks often for this long. */
 const alertMs = 3000;
 /** A standby's reads grow stale, so it leaves its Services when it cannot stream from a living primary for this long. */
@@ -32,8 +31,7 @@ export class Agent {
   readonly #peers: Peers;
   readonly #stop = new AbortController();
   readonly #warn = warner();
-  #credentials: Credentials;
-  #credentialsAt = performance.now();
+  readonly #credentials: Credentials;
   #stoppingSince: number | undefined;
   #view: View | undefined;
   #actedAt = performance.now();
@@ -46,7 +44,7 @@ export class Agent {
     this.#credentials = credentials;
     this.#publisher = publisher;
     this.#bell = bell;
-    this.#peers = new Peers(means.env, credentials, () => this.#heartbeat(), bell.ring);
+    this.#peers = new Peers(means.env, credentials.tls, () => this.#heartbeat(), bell.ring);
   }
 
   /** Whether its Services should send it clients. */
@@ -97,10 +95,9 @@ export class Agent {
       .filter(([id, { state, address }]) => id !== env.self && state !== "retired" && address)
       .map(([id]) => id);
     const server = await instance.observe(others);
-    if (server.state === "primary" || server.state === "standby") {
-      const serving = server.state === "primary" && record.primary === env.self && !record.election;
-      await instance.tend(settings, this.#credentials, serving).catch(carryOn);
-    }
+    if (server.state === "primary" || server.state === "standby") await instance.tend().catch(carryOn);
+    const serving = server.state === "primary" && server.admitsClients && record.primary === env.self;
+    this.#credentials.steward.serve(serving && !record.election ? instance.running : undefined);
     const now = performance.now();
     if (server.state === "standby" && server.idleMs === 0) this.#streamedAt = now;
     const myTurn = record.restart?.instance === env.self && record.restart.settings === settings.tuning.digest;
@@ -119,16 +116,11 @@ export class Agent {
     return this.#view;
   }
 
-  async #renewCredentials(): Promise<void> {
-    const { env, instance } = this.#means;
-    if (performance.now() - this.#credentialsAt < credentialsEveryMs) return;
-    this.#credentialsAt = performance.now();
-    const credentials = await loadCredentials(env, this.#credentials);
-    if (credentials === this.#credentials) return;
-    log("info", "its Secrets have changed");
-    this.#credentials = credentials;
-    this.#peers.renew(credentials);
-    await instance.running?.reconfigure();
+  #renewCredentials(): Promise<void> {
+    return this.#credentials.renew(async (tls) => {
+      this.#peers.renew(tls);
+      await this.#means.instance.running?.reconfigure();
+    });
   }
 
   async #act(step: Action, view: View, snapshot: Snapshot): Promise<void> {
@@ -188,15 +180,14 @@ export class Agent {
 
   #report(state: Report["state"], why: string): void {
     const { store, instance, volume } = this.#means;
-    const { tuner, running, passwordFault } = instance;
-    const refusal = tuner.refusal ?? (running?.writableEpoch === undefined ? undefined : passwordFault);
+    const { tuner, running } = instance;
     this.#publisher.report({
       version: 1,
       epoch: this.#view?.record.epoch ?? store.current.record.epoch,
       state: state === "busy" && volume.view.data === "none" ? "copying" : state,
       why,
       settings: tuner.refusal === undefined ? running?.tuning.digest : tuner.digest,
-      refusal,
+      refusal: tuner.refusal,
       needsRestart: running?.needsRestart ?? false,
     });
   }

@@ -55,7 +55,7 @@ export function raisedParameters(tuning: Tuning, floors: Stance["floors"] = {}):
   return Object.fromEntries(raised.map(([name, floor]) => [name, String(floor)]));
 }
 
-/** Reaches one instance by its address, and checks that it belongs to this Cluster. */
+/** Reaches one instance by its address, and checks its certificate against the Cluster's CA. */
 export function peerConnection(env: AgentEnvironment, { host, port }: Address, applicationName: string): string {
   return connectionString({
     host: clusterNames(env.cluster).readWrite,
@@ -64,7 +64,7 @@ export function peerConnection(env: AgentEnvironment, { host, port }: Address, a
     user: replicationUser,
     dbname: "postgres",
     application_name: applicationName,
-    sslmode: "verify-full",
+    sslmode: "verify-ca",
     sslrootcert: `${env.runFolder}/${credentialFiles.ca}`,
     sslcert: `${env.runFolder}/${credentialFiles.clientCert}`,
     sslkey: `${env.runFolder}/${credentialFiles.clientKey}`,
@@ -113,7 +113,7 @@ function fixedParameters(env: AgentEnvironment, { quorum, source }: Stance): Rec
     hba_file: inRun("pg_hba.conf"),
     ident_file: inRun("pg_ident.conf"),
     ssl: "on",
-    ssl_ca_file: inRun(credentialFiles.ca),
+    ssl_ca_file: inRun(credentialFiles.clientCa),
     ssl_cert_file: inRun(credentialFiles.serverCert),
     ssl_key_file: inRun(credentialFiles.serverKey),
     hot_standby: "on",

@@ -4,15 +4,12 @@ import { messageOf } from "../../kube/errors.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Quorum } from "../protocol/authority.ts";
 import type { Position } from "../protocol/position.ts";
-import type { Settings } from "../protocol/settings.ts";
 import type { Server, Source, Stopped } from "../protocol/view.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import { raisedParameters } from "./configuration.ts";
-import { type Credentials, scramVerifier } from "./credentials.ts";
 import { holdPoolers } from "./hold-poolers.ts";
-import { log, warner } from "./log.ts";
+import { log } from "./log.ts";
 import { readControlData } from "./programs.ts";
-import { identifier, literal } from "./quote.ts";
 import { type Role, RunningServer } from "./running-server.ts";
 import { withSession } from "./session.ts";
 import { dropTrailingPlaceholders } from "./timelines.ts";
@@ -30,15 +27,11 @@ export class Instance {
   running: RunningServer | undefined;
   /** Why the last start failed, until one succeeds. */
   startFailure: string | undefined;
-  /** Why the owner's password is not the Secret's. */
-  passwordFault: string | undefined;
   readonly #env: AgentEnvironment;
   readonly #volume: DataVolume;
   readonly #onExit: () => void;
-  readonly #warn = warner();
   #stopped: Stopped = { state: "stopped", crashed: false };
   #stoppedAt = performance.now();
-  #password: string | undefined;
   #floorsReadAt = 0;
 
   constructor(env: AgentEnvironment, volume: DataVolume, onExit: () => void) {
@@ -98,8 +91,8 @@ export class Instance {
     await this.#noteExit(running);
   }
 
-  /** Brings an answering server's settings and the owner's password up to date. */
-  async tend({ initdb }: Settings, credentials: Credentials, serving: boolean): Promise<void> {
+  /** Brings an answering server's settings up to date. */
+  async tend(): Promise<void> {
     const { running, tuner } = this;
     if (!running) return;
     const { usable } = tuner;
@@ -109,7 +102,6 @@ export class Instance {
     }
     if (!running.needsRestart) await tuner.runsOn(running.tuning);
     await this.#lowerFloors(running);
-    if (serving) await this.#setPassword(running, initdb.owner, credentials);
   }
 
   async #start(role: Role): Promise<void> {
@@ -122,7 +114,6 @@ export class Instance {
     await rm(`${dataFolder}/postgresql.auto.conf`, { force: true });
     await writeFile(`${dataFolder}/postgresql.auto.conf`, "", { mode: 0o400 });
     await dropTrailingPlaceholders(dataFolder);
-    this.#password = undefined;
     this.running = await RunningServer.start(this.#env, tuning, role);
     void this.running.postmaster.exited.then(this.#onExit);
   }
@@ -171,25 +162,5 @@ export class Instance {
     this.#floorsReadAt = performance.now();
     const floors = running.writableEpoch === undefined ? (await readControlData(this.#env.dataFolder)).floors : {};
     if (!isDeepStrictEqual(raised, raisedParameters(running.tuning, floors))) await running.reconfigure({ floors });
-  }
-
-  async #setPassword(running: RunningServer, owner: string, { username, password }: Credentials): Promise<void> {
-    if (username !== owner) {
-      this.passwordFault = `the Secret's username is not the owner of the database, ${owner}`;
-      return;
-    }
-    const session = password === this.#password ? undefined : await running.session();
-    try {
-      if (session) {
-        await session.query(
-          `ALTER ROLE ${identifier(owner)} PASSWORD ${password ? literal(scramVerifier(password)) : "NULL"}`,
-        );
-        this.#password = password;
-      }
-      this.passwordFault = undefined;
-    } catch (error) {
-      this.passwordFault = `cannot set the password of ${owner}: ${messageOf(error)}`;
-    }
-    this.#warn(this.passwordFault);
   }
 }

@@ -5,7 +5,7 @@ import { messageOf } from "../../kube/errors.ts";
 import { readEnvironment } from "../agent-environment.ts";
 import { Agent } from "./agent.ts";
 import { Bell } from "./bell.ts";
-import { loadCredentials } from "./credentials.ts";
+import { Credentials } from "./credentials.ts";
 import { Instance } from "./instance.ts";
 import { warner } from "./log.ts";
 import { answerKubelet, runAsPod } from "./pod-process.ts";
@@ -38,7 +38,7 @@ async function main(): Promise<void> {
 
   await mkdir(env.runFolder, { recursive: true, mode: 0o700 });
   const bell = new Bell();
-  const credentials = await patiently(() => loadCredentials(env));
+  const credentials = await patiently(() => Credentials.open(client, env, publisher, bell.ring));
   const volume = await patiently(() => DataVolume.open(env));
   const store = await patiently(() => Store.open(client, env, bell.ring));
   const instance = new Instance(env, volume, bell.ring);

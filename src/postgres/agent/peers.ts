@@ -4,6 +4,7 @@ import { TLSSocket } from "node:tls";
 import { isDeepStrictEqual } from "node:util";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import { messageOf } from "../../kube/errors.ts";
+import type { Tls } from "../access/declaration.ts";
 import { type AgentEnvironment, replicationUser } from "../agent-environment.ts";
 import { type Address, type Authority, sameAddress } from "../protocol/authority.ts";
 import { type Heartbeat, parseHeartbeat } from "../protocol/heartbeat.ts";
@@ -11,7 +12,6 @@ import { timing } from "../protocol/timing.ts";
 import type { Peer } from "../protocol/view.ts";
 import { encode, type InstanceId } from "../protocol/wire.ts";
 import { Bell } from "./bell.ts";
-import type { Credentials } from "./credentials.ts";
 import { warner } from "./log.ts";
 
 const replyTimeoutMs = 2000;
@@ -34,7 +34,7 @@ export class Peers {
   readonly #onNews: () => void;
   #agent: Agent;
 
-  constructor(env: AgentEnvironment, credentials: Credentials, answer: () => Heartbeat, onNews: () => void) {
+  constructor(env: AgentEnvironment, credentials: Tls, answer: () => Heartbeat, onNews: () => void) {
     this.#env = env;
     this.#onNews = onNews;
     this.#agent = clientOf(credentials);
@@ -56,9 +56,11 @@ export class Peers {
     await once(this.#server.listen(this.#env.address.peerPort, this.#env.listenHost), "listening");
   }
 
-  renew(credentials: Credentials): void {
+  renew(credentials: Tls): void {
     this.#server.setSecureContext(serverContext(credentials));
-    this.#agent.destroy();
+    // A question that is under way is let finish.
+    const retired = this.#agent;
+    setTimeout(() => retired.destroy(), replyTimeoutMs).unref();
     this.#agent = clientOf(credentials);
   }
 
@@ -135,10 +137,12 @@ export class Peers {
   }
 }
 
-function serverContext({ ca, serverCert, serverKey }: Credentials) {
-  return { ca, cert: serverCert, key: serverKey };
+function serverContext({ clientCa, serverCert, serverKey }: Tls) {
+  return { ca: clientCa, cert: serverCert, key: serverKey };
 }
 
-function clientOf({ ca, clientCert, clientKey }: Credentials): Agent {
-  return new Agent({ keepAlive: true, ca, cert: clientCert, key: clientKey });
+/** Only the CA is checked, since a certificate that the user brings need not name the Cluster's Services. */
+function clientOf({ serverCa, clientCert, clientKey }: Tls): Agent {
+  const checkServerIdentity = (): undefined => undefined;
+  return new Agent({ keepAlive: true, ca: serverCa, cert: clientCert, key: clientKey, checkServerIdentity });
 }

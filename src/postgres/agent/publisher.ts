@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../../kube/client.ts";
 import { isApiError, messageOf } from "../../kube/errors.ts";
 import { Pod } from "../../kube/generated/core.ts";
+import { type AccessReport, accessReportAnnotation } from "../access/declaration.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { type Authority, roleOf } from "../protocol/authority.ts";
 import { type Report, reportAnnotation } from "../protocol/report.ts";
@@ -16,6 +17,7 @@ export class Publisher {
   readonly #client: Client;
   readonly #env: AgentEnvironment;
   readonly #reports = latestOnly("report its state", 300);
+  readonly #accessReports = latestOnly("report on its certificates, roles and databases", 300);
   readonly #routes = latestOnly("label the pods for their Services", 0);
 
   constructor(client: Client, env: AgentEnvironment) {
@@ -24,11 +26,13 @@ export class Publisher {
   }
 
   report(report: Report): void {
-    const { pod } = this.#env;
     const text = encode(report);
-    // The UID keeps the agent of a deleted pod from speaking for its replacement.
-    const patch = { metadata: { uid: pod.uid, annotations: { [reportAnnotation]: text } } };
-    this.#reports(text, () => this.#client.patch(Pod, pod, patch, { timeoutMs }));
+    this.#reports(text, () => this.#annotate(reportAnnotation, text));
+  }
+
+  reportAccess(report: AccessReport): void {
+    const text = encode(report);
+    this.#accessReports(text, () => this.#annotate(accessReportAnnotation, text));
   }
 
   /** The primary moves the Services itself, so that they follow it while the operator is down. */
@@ -36,6 +40,13 @@ export class Publisher {
     const members = Object.entries(record.members);
     const roles = `${record.epoch} ${members.map(([id, { address }]) => `${roleOf(record, id)} ${address?.host}`)}`;
     this.#routes(roles, () => Promise.all(members.map(([id, { name }]) => this.#label(record, id, name))));
+  }
+
+  #annotate(annotation: string, text: string): Promise<unknown> {
+    const { pod } = this.#env;
+    // The UID keeps the agent of a deleted pod from speaking for its replacement.
+    const patch = { metadata: { uid: pod.uid, annotations: { [annotation]: text } } };
+    return this.#client.patch(Pod, pod, patch, { timeoutMs });
   }
 
   async #label(record: Authority, id: string, name: string): Promise<void> {

@@ -15,6 +15,8 @@ export interface SessionOptions {
 const safeguards = {
   // Otherwise a user's function or operator could be run as the superuser.
   search_path: "pg_catalog,pg_temp",
+  // A database's owner may set this, and any other, for all who connect to it.
+  role: "none",
   synchronous_commit: "local",
   lock_timeout: "1s",
   statement_timeout: "0",
@@ -25,6 +27,10 @@ const safeguards = {
   local_preload_libraries: "",
   // A password's verifier passes through these sessions.
   log_statement: "none",
+  track_activities: "off",
+  debug_print_parse: "off",
+  debug_print_rewritten: "off",
+  debug_print_plan: "off",
   log_min_error_statement: "panic",
   log_min_duration_statement: "-1",
   log_min_duration_sample: "-1",

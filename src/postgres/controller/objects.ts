@@ -39,7 +39,7 @@ export function serviceAccountNameOf({ metadata, spec }: Cluster): string {
   return spec.serviceAccountName ?? metadata.name;
 }
 
-/** The agents reach their Cluster's record and its pods, by name. Secrets come to them as files. */
+/** The agents reach their Cluster's record and its pods, by name. Their Secrets have a Role of their own. */
 export function roleOf(cluster: Cluster, podNames: readonly string[]): DraftOf<typeof Role> {
   const rule = (resource: string, resourceNames: readonly string[], verbs: readonly string[]) => ({
     apiGroups: [""],

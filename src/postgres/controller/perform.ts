@@ -12,7 +12,6 @@ import { inheritancePatch } from "./inherited-metadata.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
 import { budgetOf, claimOf, roleBindingOf, roleOf, serviceAccountOf } from "./objects.ts";
 import { type Observed, sharesNodeAnnotation } from "./observed.ts";
-import { secretNamesOf, secretsToWrite } from "./secrets.ts";
 import { keepServices } from "./services.ts";
 
 /** The writes that keep up what a Cluster's instances run among. None depends on another. */
@@ -32,26 +31,7 @@ export function upkeep(
     cluster.spec.serviceAccountName ?? apply(ServiceAccount, serviceAccountOf(cluster)),
     apply(Role, roleOf(cluster, podNames)),
   ]);
-  return [
-    keepSecrets(cluster, context),
-    rights.then(() => apply(RoleBinding, roleBindingOf(cluster))),
-    ...keepServices(cluster, context),
-    ...budgets,
-  ];
-}
-
-async function keepSecrets(cluster: Stored<Cluster>, context: ClusterContext): Promise<void> {
-  const secrets = await Promise.all(secretNamesOf(cluster).map((name) => findOwned(cluster, Secret, name, context)));
-  const named = (name: string) => secrets.find((secret) => secret?.metadata.name === name);
-  for (const draft of await secretsToWrite(cluster, named, new Date())) {
-    const { name, labels } = draft.metadata;
-    const existing = named(name);
-    // The patch is a compare-and-swap, so it cannot undo a password that was changed a moment ago.
-    await (existing
-      ? context.patch(Secret, existing, { metadata: { labels }, data: draft.data })
-      : context.create(Secret, draft));
-    if (existing) context.event("SecretUpdated", `the Secret ${name} is brought up to date`);
-  }
+  return [rights.then(() => apply(RoleBinding, roleBindingOf(cluster))), ...keepServices(cluster, context), ...budgets];
 }
 
 /** These kinds are made once, not applied. It follows a reconcile's other writes, which it would otherwise void. */

@@ -1,12 +1,11 @@
 import type { Cluster } from "../../kinds/cluster.ts";
-import { applicationOf } from "../../kinds/cluster-bootstrap.ts";
-import { clusterLabels, clusterNames, walClaimName } from "../../kinds/cluster-names.ts";
+import { clusterLabels, walClaimName } from "../../kinds/cluster-names.ts";
 import { isReservedVariable } from "../../kinds/cluster-pod.ts";
 import { clusterShape, resourcesOf } from "../../kinds/cluster-shape.ts";
 import { bundleCommand, runtimeDirectory } from "../../kinds/runtime-image.ts";
-import type { Container, EnvVar, Pod, PodSpec, Volume } from "../../kube/generated/core.ts";
+import type { Container, EnvVar, Pod, PodSpec } from "../../kube/generated/core.ts";
 import type { DraftOf } from "../../kube/kind.ts";
-import { credentialFiles, podLayout } from "../agent-environment.ts";
+import { podLayout } from "../agent-environment.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import { digestOf } from "./digest.ts";
 import { metadataFor, serviceAccountNameOf } from "./objects.ts";
@@ -75,7 +74,6 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
       { name: "shm", emptyDir: { medium: "Memory", sizeLimit: limits?.shm } },
       ...(walStorage ? [{ name: "pg-wal", persistentVolumeClaim: { claimName: walClaimName(name) } }] : []),
       ...(projected ? [{ name: "projected", projected }] : []),
-      credentialsVolume(cluster),
     ],
   };
   const annotations = {
@@ -125,23 +123,6 @@ function agentContainer(cluster: Cluster, id: InstanceId): Omit<Container, "name
       { name: "shm", mountPath: "/dev/shm" },
       ...(spec.walStorage ? [{ name: "pg-wal", mountPath: podLayout.walVolume }] : []),
       ...(spec.projectedVolumeTemplate ? [{ name: "projected", mountPath: "/projected", readOnly: true }] : []),
-      { name: "credentials", mountPath: podLayout.credentials, readOnly: true },
     ],
   };
-}
-
-/** The CA's key is left out. */
-function credentialsVolume({ metadata, spec }: Cluster): Volume {
-  const names = clusterNames(metadata.name);
-  const from = (name: string, paths: Readonly<Record<string, string>>) => ({
-    secret: { name, items: Object.entries(paths).map(([key, path]) => ({ key, path })) },
-  });
-  const { ca, serverCert, serverKey, clientCert, clientKey, username, password } = credentialFiles;
-  const sources = [
-    from(names.ca, { "ca.crt": ca }),
-    from(names.server, { "tls.crt": serverCert, "tls.key": serverKey }),
-    from(names.replication, { "tls.crt": clientCert, "tls.key": clientKey }),
-    from(applicationOf({ spec }).secret?.name ?? names.app, { username, password }),
-  ];
-  return { name: "credentials", projected: { defaultMode: 0o440, sources } };
 }

@@ -3,6 +3,7 @@ import { clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
+import { hasCredentials } from "../access/status.ts";
 import { authorityData } from "../authority-object.ts";
 import { intentOf } from "../handover/move-changes.ts";
 import { reportMoves } from "../handover/report.ts";
@@ -59,7 +60,8 @@ export async function reconcile(
     ...keepWalClaims(cluster, observed, context),
   ]);
   // A first pod must not start on somebody else's Secrets or rights. Later ones are needed whatever else is amiss.
-  const blocked = faults.length + kept.failures.length > 0 && record.systemId === undefined;
+  const blocked =
+    (faults.length + kept.failures.length > 0 || !hasCredentials(cluster)) && record.systemId === undefined;
   const changes = nextChanges(observed, intentOf(observed, moves)).filter(
     (change) => !(blocked && change.do === "create-pod"),
   );
@@ -70,7 +72,6 @@ export async function reconcile(
   const waitsForNode = instances.some(({ pod }) => unschedulableMs(pod, now) !== undefined);
   const verdict = verdictOn(observed, failures, now);
   const soon = kept.raced || done.raced || verdict.passing;
-  // The hourly look renews certificates.
   const again = soon ? "500ms" : moves.length > 0 ? "2s" : failures.length > 0 ? "10s" : waitsForNode ? "5s" : "1h";
   const report = reportOf(cluster, verdict, context, observed);
   return { ...report, status: { ...report.status, moves: reportMoves(cluster, moves, context) }, again };

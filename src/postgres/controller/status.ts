@@ -2,6 +2,7 @@ import { type ClusterPhase, clusterAnnotations, clusterNames, clusterPhases } fr
 import { grownSizeOf } from "../../kinds/cluster-storage.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import type { ConditionUpdate } from "../../sdk/index.ts";
+import { credentialsVerdict } from "../access/status.ts";
 import { nameOf } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
 import { voidsThePromise } from "./agent-settings.ts";
@@ -31,6 +32,8 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
     return { phase, why: speaker ? troubleOf(speaker) : `${name} is being replaced` };
   }
   if (failures.length > 0) return { phase: clusterPhases.cannotCreate, why: failures.join("; ") };
+  const credentials = credentialsVerdict(observed.cluster);
+  if (credentials?.phase === clusterPhases.cannotCreate) return credentials;
   if (record.systemId === undefined) return { phase: clusterPhases.firstPrimary, why: primary && troubleOf(primary) };
   if (!primary || (primary.doomed && !primary.healthy)) {
     if (canFailOver(observed)) return { phase: clusterPhases.failover, why: `the volume of ${name} is gone` };
@@ -50,7 +53,7 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
     };
   }
   if (record.successor) return { phase: clusterPhases.switchover, why: troubleOf(primary) };
-  return standbyVerdict(observed) ?? changeVerdict(observed) ?? routingVerdict(observed, now);
+  return standbyVerdict(observed) ?? changeVerdict(observed) ?? credentials ?? routingVerdict(observed, now);
 }
 
 /** Whoever waits for a healthy Cluster connects at once, so the nodes must have had time to learn of each pod. */
