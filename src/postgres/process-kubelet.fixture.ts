@@ -35,6 +35,8 @@ export interface RunningPod {
  */
 export class ProcessKubelet {
   readonly owner = owner;
+  /** False leaves that to a real scheduler. */
+  binds = true;
   readonly pods = new Map<string, RunningPod>();
   /** The pods whose machine is off. Nothing is said about them, as with a dead kubelet. */
   readonly #off = new Set<string>();
@@ -152,6 +154,7 @@ export class ProcessKubelet {
     const running = this.pods.get(keyOf(metadata));
     if (this.#off.has(keyOf(metadata)) || !claim) return;
     if (!pod.spec?.nodeName) {
+      if (!this.binds) return;
       const body = { metadata: { name: metadata.name }, target: { name: "process" } };
       await this.#client.request({ method: "POST", path: this.#client.pathOf(Pod, metadata, "binding"), body });
     } else if (metadata.deletionTimestamp) {

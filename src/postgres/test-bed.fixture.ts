@@ -34,14 +34,19 @@ export class TestBed {
     [this.plane, this.client] = [plane, client];
   }
 
-  /** With a PostgreSQL version, pods run too, as plain processes. */
-  static async start(postgres?: string): Promise<TestBed> {
-    const plane = await startTestPlane({ controllers: false });
+  /**
+   * With a PostgreSQL version, pods run too, as plain processes. With `scheduled`, Kubernetes' scheduler and controllers
+   * run as well, and the test provides the Nodes, which need no heartbeat.
+   */
+  static async start(postgres?: string, { scheduled = false } = {}): Promise<TestBed> {
+    const flags = { "kube-controller-manager": { controllers: "*,-node-lifecycle-controller" } };
+    const plane = await startTestPlane({ controllers: scheduled, scheduler: scheduled, flags });
     const bed = new TestBed(plane, await Client.connect({ kubeconfig: plane.kubeconfig }));
     await install(bed.client, [crdOf(NodeClaim)]);
     await bed.startOperator();
     if (postgres) bed.#image = { imageName: `${postgresRepository}:${postgres}` };
     if (postgres) bed.kubelet = await ProcessKubelet.start(bed.client, plane.plane, postgres);
+    if (bed.kubelet) bed.kubelet.binds = !scheduled;
     return bed;
   }
 

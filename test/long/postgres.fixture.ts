@@ -46,7 +46,11 @@ export async function start(spec: Parameters<TestBed["create"]>[0]): Promise<voi
   await base.sql("base-1", ledgerTable);
   const login = { ...(await base.login()), connectionTimeoutMillis: 1000, query_timeout: 1000 };
   let turn = 0;
-  ledger = new Ledger(() => base.connect(`base-${1 + (turn++ % ((spec?.instances ?? 1) + 1))}`, login));
+  const prefix = `${base.key.namespace}/`;
+  ledger = new Ledger(async () => {
+    const names = [...base.kubelet.pods.keys()].filter((key) => key.startsWith(prefix));
+    return base.connect(names[turn++ % names.length]?.slice(prefix.length) ?? "", login);
+  });
   await writesGoOn();
 }
 
@@ -76,25 +80,25 @@ export async function recovers(): Promise<void> {
 }
 
 /** Declares tests for each version in `POSTGRES_VERSIONS`. */
-export function underWrites(tests: () => void): void {
-  describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "17.10", "16.14"])(
-    "PostgreSQL %s under writes",
-    (version) => {
-      beforeAll(async () => {
-        bed = await TestBed.start(version);
-      });
-      afterAll(() => bed?.stop());
-      afterEach(async ({ task }) => {
-        await ledger?.stop();
-        const items = await bed.client.list(Pod, { namespace: base.key.namespace });
-        if (task.result?.state === "fail")
-          for (const { metadata } of items) console.error(`--- ${metadata.name}\n${logOf(metadata.name).slice(-9000)}`);
-        else console.info(`longest gap: ${ledger.longestGapMs(0)} ms`);
-        await bed.client.delete(Cluster, base.key);
-        for (const { metadata } of items) await bed.client.delete(Pod, metadata, { gracePeriodSeconds: 0 });
-      });
+export function underWrites(
+  tests: () => void,
+  { versions = ["18.6", "17.10", "16.14"], scheduled = false } = {},
+): void {
+  describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? versions)("PostgreSQL %s under writes", (version) => {
+    beforeAll(async () => {
+      bed = await TestBed.start(version, { scheduled });
+    });
+    afterAll(() => bed?.stop());
+    afterEach(async ({ task }) => {
+      await ledger?.stop();
+      const items = await bed.client.list(Pod, { namespace: base.key.namespace });
+      if (task.result?.state === "fail")
+        for (const { metadata } of items) console.error(`--- ${metadata.name}\n${logOf(metadata.name).slice(-9000)}`);
+      else console.info(`longest gap: ${ledger.longestGapMs(0)} ms`);
+      await bed.client.delete(Cluster, base.key);
+      for (const { metadata } of items) await bed.client.delete(Pod, metadata, { gracePeriodSeconds: 0 });
+    });
 
-      tests();
-    },
-  );
+    tests();
+  });
 }
