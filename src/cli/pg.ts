@@ -1,23 +1,9 @@
 import { Command, Option } from "commander";
 import { durationMs } from "../kube/duration.ts";
-
-interface ClusterFlags {
-  readonly namespace?: string;
-  readonly context?: string;
-  readonly kubeconfig?: string;
-}
-
-function clusterCommand(name: string): Command {
-  return new Command(name)
-    .argument("<cluster>", "the Cluster's name")
-    .option("-n, --namespace <name>", "its namespace")
-    .option("--kubeconfig <file>", "the kubeconfig to use")
-    .option("--context <name>", "the context to use");
-}
-
-async function connect(flags: ClusterFlags) {
-  return (await import("../kube/client.ts")).Client.connect(flags);
-}
+import { type ClusterFlags, clusterCommand, connect } from "./pg/flags.ts";
+import { logs } from "./pg/logs.ts";
+import { fence, hibernate, restart } from "./pg/operations.ts";
+import { psql } from "./pg/psql.ts";
 
 const status = clusterCommand("status")
   .description("Show a Cluster's instances, and whether it would survive the loss of its primary")
@@ -60,4 +46,9 @@ const promote = clusterCommand("promote")
 export const pgCommand = new Command("pg")
   .description("Look after PostgreSQL Clusters")
   .addCommand(status)
-  .addCommand(promote);
+  .addCommand(psql)
+  .addCommand(logs)
+  .addCommand(promote)
+  .addCommand(restart)
+  .addCommand(hibernate)
+  .addCommand(fence);

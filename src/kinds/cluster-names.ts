@@ -17,6 +17,9 @@ export const clusterAnnotations = {
   replication: "amarre.dev/replication",
 } as const;
 
+/** The type of the condition that a hibernating Cluster has. */
+export const hibernationCondition = "cnpg.io/hibernation";
+
 /** The names of what belongs to a Cluster. Its ServiceAccount, Role and disruption budget take its own name. */
 export function clusterNames(cluster: string) {
   return {
@@ -48,6 +51,7 @@ export const clusterPhases = {
   switchover: "Switchover in progress",
   failover: "Failing over",
   upgrade: "Upgrading cluster",
+  awaitingUser: "Waiting for user action",
   configuring: "Applying configuration",
   cannotCreate: "Unable to create required cluster objects",
   unrecoverable: "Cluster is unrecoverable and needs manual intervention",

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { accessStatus } from "./cluster-access.ts";
+import { hibernationCondition } from "./cluster-names.ts";
 
 export const clusterStatus = z.object({
   phase: z.string(),
@@ -29,4 +30,10 @@ export const clusterStatus = z.object({
   ...accessStatus,
 });
 
-export const clusterConditions = ["Ready", "FailoverReady", "Monitored", "CredentialsReady"] as const;
+export const clusterConditions = [
+  "Ready",
+  "FailoverReady",
+  "Monitored",
+  "CredentialsReady",
+  hibernationCondition,
+] as const;

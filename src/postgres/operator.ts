@@ -5,18 +5,20 @@ import { databaseRoles, databases } from "./access/object-controllers.ts";
 import { catalogCheckers, specValidators } from "./admission.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { reconcile } from "./controller/reconcile.ts";
+import { Turns } from "./controller/turns.ts";
 import { evictionWebhook } from "./handover/eviction.ts";
 import { postgresResponder } from "./handover/responder.ts";
 import { monitoring } from "./metrics/controller.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
+  const turns = new Turns();
   const clusters = controller(Cluster, {
     owns: ownedKinds,
     reads: readKinds,
     // To learn why a pod has long been without a node.
     rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
-    reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage),
+    reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage, turns),
   });
   return operator(
     "amarre-postgres",

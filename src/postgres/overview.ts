@@ -13,7 +13,7 @@ export async function readOverview(client: Client, { name, namespace = client.na
   const [cluster, object, pods] = await Promise.all([
     client.get(Cluster, { namespace, name }),
     client.get(ConfigMap, { namespace, name: clusterNames(name).authority }),
-    client.list(Pod, { namespace, labelSelector: `${clusterLabels.cluster}=${name}` }),
+    client.list(Pod, { namespace, labelSelector: `${clusterLabels.cluster}=${name},${clusterLabels.instanceName}` }),
   ]);
   if (!cluster) throw new Error(`there is no Cluster ${name} in namespace ${namespace}`);
   if (!object?.data?.authority) {
@@ -28,5 +28,15 @@ export async function readOverview(client: Client, { name, namespace = client.na
     const detail = pod ? (reportOf(pod)?.why ?? "its agent has not reported") : "it has no pod";
     return { id, name: member.name, role: roleOf(record, id), voter, node: pod?.spec?.nodeName, detail };
   });
-  return { cluster, object, record, instances };
+  return { cluster, object, record, instances, pods };
+}
+
+/** The instance of that name or number. */
+export function memberNamed({ cluster, record, instances }: Overview, instance: string) {
+  const active = instances.filter(({ id }) => record.members[id]?.state === "active");
+  const found = active.find(({ name }) => name === instance || name === `${cluster.metadata.name}-${instance}`);
+  if (found) return found;
+  throw new Error(
+    `Cluster ${cluster.metadata.name} has no instance ${instance}; it has ${active.map(({ name }) => name).join(", ")}`,
+  );
 }

@@ -3,7 +3,7 @@ import type { Client } from "../kube/client.ts";
 import type { ObjectKey } from "../kube/kind.ts";
 import { swapAuthority } from "./authority-object.ts";
 import { rebuildLostRecord } from "./lost-record.ts";
-import { type Overview, readOverview } from "./overview.ts";
+import { memberNamed, type Overview, readOverview } from "./overview.ts";
 import { type Authority, nameOf, revised } from "./protocol/authority.ts";
 import type { InstanceId } from "./protocol/wire.ts";
 
@@ -88,13 +88,4 @@ function withdrawal(record: Authority, id: InstanceId): Authority | undefined {
     successor: undefined,
     election: record.election && { ...record.election, forced: undefined },
   });
-}
-
-function memberNamed({ cluster, record, instances }: Overview, instance: string) {
-  const active = instances.filter(({ id }) => record.members[id]?.state === "active");
-  const found = active.find(({ name }) => name === instance || name === `${cluster.metadata.name}-${instance}`);
-  if (found) return found;
-  throw new Error(
-    `Cluster ${cluster.metadata.name} has no instance ${instance}; it has ${active.map(({ name }) => name).join(", ")}`,
-  );
 }

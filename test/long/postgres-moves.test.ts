@@ -47,7 +47,8 @@ function handovers() {
     expect(await instances()).toBe("base-2");
     expect(await nodeOf("base-2")).not.toBe(handover.node);
     await recovers();
-    expect((await events()).join("\n")).toMatch(/MoveStarted: base-1 is to leave[\s\S]*base-2 takes over from base-1/);
+    const told = [/^MoveStarted: base-1 is to leave/, /base-2 takes over from base-1/, /^DeletedVolume/];
+    expect(await events()).toEqual(expect.arrayContaining(told.map((step) => expect.stringMatching(step))));
   });
 
   it("moves three instances on local volumes in turn, with one switchover", async () => {

@@ -3,7 +3,7 @@ import type { Overview } from "../../postgres/overview.ts";
 import { columns, printable } from "../plan/text.ts";
 
 export function statusText({ cluster, record, instances }: Overview, format: string): string {
-  const { phase, phaseReason, conditions } = cluster.status ?? {};
+  const { phase, phaseReason, conditions, moves = [] } = cluster.status ?? {};
   const failover = conditions?.find(({ type }) => type === "FailoverReady");
   const document = {
     name: cluster.metadata.name,
@@ -13,6 +13,7 @@ export function statusText({ cluster, record, instances }: Overview, format: str
     timeline: record.timeline,
     failoverReady: failover?.status === "True",
     instances: instances.map(({ id: _, ...instance }) => instance),
+    moves: moves.map(({ handover: _, ...move }) => move),
   };
   if (format === "json") return JSON.stringify(document, null, 2);
   if (format === "yaml") return dump(JSON.parse(JSON.stringify(document)), { lineWidth: -1 }).trimEnd();
@@ -20,6 +21,10 @@ export function statusText({ cluster, record, instances }: Overview, format: str
     `Status:    ${[phase ?? "unknown", phaseReason].filter(Boolean).join(": ")}`,
     `Failover:  ${document.failoverReady ? "ready" : "not ready"}${failover ? `; ${failover.message}` : ""}`,
     `Timeline:  ${record.timeline}`,
+    ...moves.map(
+      ({ instance, node, cause, refused, message }) =>
+        `Move:      ${instance} off ${node} (${cause})${refused ? " is refused" : ""}: ${message}`,
+    ),
   ];
   const rows = instances.map(({ name, role = "none", voter, node = "none", detail }) => [
     name,

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../kube/errors.ts";
 import { sameQuorum } from "../protocol/authority.ts";
+import { isFenced } from "../protocol/fenced.ts";
 import type { Heartbeat } from "../protocol/heartbeat.ts";
 import { nextStep } from "../protocol/next-step.ts";
 import type { Report } from "../protocol/report.ts";
@@ -55,7 +56,11 @@ export class Agent {
     const { server, record } = view;
     if (server.state === "primary") return server.admitsClients;
     if (server.state !== "standby" || this.#streamedAt === undefined) return false;
-    return performance.now() - this.#streamedAt < staleMs || !living(view, record.primary);
+    return (
+      performance.now() - this.#streamedAt < staleMs ||
+      !living(view, record.primary) ||
+      isFenced(record, record.primary)
+    );
   }
 
   stop(): void {
@@ -207,7 +212,8 @@ export class Agent {
       id: env.self,
       epoch: Math.max(record.epoch, volume.view.epoch),
       revision: record.revision,
-      fit: instance.fit,
+      // Else the standbys would find a primary long silent at the moment when its fence is lifted.
+      fit: instance.fit || isFenced(record, env.self),
       stopping: this.#stoppingSince !== undefined,
       suspects: this.#view?.record.epoch === record.epoch && suspectsPrimary(this.#view),
       follows: this.#standbyProbe?.source?.epoch === record.epoch,

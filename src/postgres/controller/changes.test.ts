@@ -1,68 +1,12 @@
 import { describe, expect, it } from "vitest";
-import { Cluster } from "../../kinds/cluster.ts";
 import { clusterPhases } from "../../kinds/cluster-names.ts";
 import type { NodeClaim } from "../../kinds/node-claim.ts";
 import type { Pod } from "../../kube/generated/core.ts";
-import type { Stored } from "../../kube/kind.ts";
-import { type Authority, firstAuthority, noQuorum, roleOf } from "../protocol/authority.ts";
-import type { Report } from "../protocol/report.ts";
+import { noQuorum } from "../protocol/authority.ts";
 import { settingsOf } from "./agent-settings.ts";
-import { nextChanges } from "./changes.ts";
-import type { Instance, Observed } from "./observed.ts";
 import { mayBeFor } from "./placement.ts";
+import { changesIn, observe } from "./scene.fixture.ts";
 import { verdictOn } from "./status.ts";
-
-const stored = { namespace: "shop", uid: "u", resourceVersion: "1", creationTimestamp: "" };
-const address = { host: "10.0.0.1", port: 1, peerPort: 2 };
-
-interface Scene {
-  readonly wanted?: number;
-  readonly record?: Partial<Authority>;
-  readonly each?: Readonly<Record<string, Partial<Instance> & { readonly says?: Partial<Report> }>>;
-}
-
-/** Three healthy instances, `a` to `c`, of which `a` is the primary, but for what the scene changes. */
-function observe({ wanted = 3, record: changes, each = {} }: Scene = {}): Observed {
-  const spec = Cluster.definition.spec.parse({ instances: wanted, storage: { size: "1Gi" } }) as Cluster["spec"];
-  const cluster: Cluster = { apiVersion: Cluster.apiVersion, kind: Cluster.kind, metadata: { name: "db" }, spec };
-  const settings = settingsOf(cluster);
-  const ids = ["a", "b", "c"];
-  const quorum = { voters: ["b", "c"], acks: 1 };
-  const members = Object.fromEntries(ids.map((name) => [name, { name, state: "active" as const, address }]));
-  const record = { ...firstAuthority("a", "a", 3), systemId: "1", quorum, enabled: quorum, members, ...changes };
-  const instances = ids.map((id, index): Instance => {
-    const { says, ...rest } = each[id] ?? {};
-    const [role, metadata] = [roleOf(record, id), { ...stored, name: id }];
-    const pod: Stored<Pod> = {
-      apiVersion: "v1",
-      kind: "Pod",
-      metadata: { ...metadata, labels: role ? { "cnpg.io/instanceRole": role } : {} },
-      spec: { nodeName: id, containers: [] },
-      status: { conditions: [{ type: "Ready", status: rest.healthy === false ? "False" : "True" }] },
-    };
-    const claim = { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata } as const;
-    const report = {
-      version: 1,
-      epoch: 1,
-      state: "streaming",
-      why: "",
-      needsRestart: false,
-      settings: settings.tuning.digest,
-      ...says,
-    } as const;
-    const well = { healthy: true, doomed: false, outdated: false, mustShare: false };
-    return { id, name: id, serial: index + 1, claim, pod, wantedPod: pod, report, ...well, ...rest };
-  });
-  return { cluster, record, settings, instances, pods: [] };
-}
-
-function changesIn(scene?: Scene): string[] {
-  return nextChanges(observe(scene)).map((change) => {
-    if (change.do === "record") return change.why ?? "record";
-    if (change.do === "create-claim") return `create-claim ${change.serial}`;
-    return `${change.do} ${"pod" in change ? change.pod.metadata.name : change.instance.name}`;
-  });
-}
 
 const withC = (state: "leaving" | "retired") => ({ ...observe().record.members, c: { name: "c", state } });
 const onlyB = { voters: ["b"], acks: 1 };
@@ -114,7 +58,7 @@ describe("the operator", () => {
     const outdated = { outdated: true };
     expect(changesIn({ each: { a: outdated, b: outdated, c: outdated } })).toEqual(["delete-pod b"]);
     expect(changesIn({ each: { a: outdated, b: { healthy: false } } })).toEqual([]);
-    expect(changesIn({ each: { a: outdated } })).toEqual(["delete-pod a"]);
+    expect(changesIn({ each: { a: outdated } })).toEqual(["c takes over from a, which is to be updated"]);
   });
 
   it("replaces a broken standby at once when its spec is mended", () => {

@@ -3,12 +3,12 @@ import { walClaimName } from "../../kinds/cluster-names.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
 import type { DraftOf, Stored } from "../../kube/kind.ts";
-import type { Authority } from "../protocol/authority.ts";
-import type { Standing } from "../protocol/membership.ts";
+import { type Authority, sameQuorum } from "../protocol/authority.ts";
+import { type Standing, staying } from "../protocol/membership.ts";
 import { parseReport, type Report, reportAnnotation } from "../protocol/report.ts";
 import type { Settings } from "../protocol/settings.ts";
 import { instanceIdOf } from "../protocol/wire.ts";
-import { podDigestAnnotation, podOf } from "./pod.ts";
+import { agentImageAnnotation, podDigestAnnotation, podOf } from "./pod.ts";
 
 /** On the claim of an instance for which no other node came. It keeps the next pod from waiting again. */
 export const sharesNodeAnnotation = "amarre.dev/shares-node";
@@ -19,7 +19,10 @@ export interface Instance extends Standing {
   readonly walClaim?: Stored<PersistentVolumeClaim> | undefined;
   readonly pod: Stored<Pod> | undefined;
   readonly wantedPod: DraftOf<typeof Pod>;
+  /** Its pod differs from the spec. */
   readonly outdated: boolean;
+  /** Its pod has the agent of another version of Amarre. */
+  readonly oldAgent?: boolean;
   readonly report: Report | undefined;
   /** It has waited in vain for a node of its own. */
   readonly mustShare: boolean;
@@ -46,19 +49,34 @@ export function instancesOf(
     const serial = serialOf(cluster, name);
     const id = instanceIdOf(serial, uid);
     const pod = pods.find(({ metadata }) => metadata.name === name);
-    const wantedPod = podOf(
-      cluster,
-      { id, name, sharing: annotations?.[sharesNodeAnnotation] === "true" },
-      runtimeImage,
-    );
-    const digest = wantedPod.metadata.annotations?.[podDigestAnnotation];
+    const order = { id, name, sharing: annotations?.[sharesNodeAnnotation] === "true" };
+    const wantedPod = podOf(cluster, order, runtimeImage);
+    const agentImage = pod?.metadata.annotations?.[agentImageAnnotation] ?? runtimeImage;
+    const oldAgent = agentImage !== runtimeImage;
+    const digest = (oldAgent ? podOf(cluster, order, agentImage) : wantedPod).metadata.annotations?.[
+      podDigestAnnotation
+    ];
     const outdated = pod !== undefined && pod.metadata.annotations?.[podDigestAnnotation] !== digest;
     const report = pod && reportOf(pod);
     const duty = id === record?.primary ? "serving" : "streaming";
     const healthy = isReady(pod) && report?.state === duty && report.epoch === record?.epoch;
     const walClaim = claims.find(({ metadata }) => metadata.name === walClaimName(name));
     const doomed = isGoing(claim) || (walClaim?.spec?.volumeName !== undefined && isGoing(walClaim));
-    return { id, name, serial, claim, walClaim, pod, wantedPod, outdated, report, healthy, doomed, mustShare: false };
+    return {
+      id,
+      name,
+      serial,
+      claim,
+      walClaim,
+      pod,
+      wantedPod,
+      outdated,
+      oldAgent,
+      report,
+      healthy,
+      doomed,
+      mustShare: false,
+    };
   });
   // Neither a claim for WAL nor a copy made by hand with its owner reference is an instance.
   return instances.filter(({ serial }) => Number.isInteger(serial) && serial > 0).sort((a, b) => a.serial - b.serial);
@@ -70,6 +88,14 @@ function isGoing({ metadata, status }: PersistentVolumeClaim): boolean {
 
 export function serialOf({ metadata }: Cluster, instanceName: string): number {
   return Number(instanceName.slice(metadata.name.length + 1));
+}
+
+/** Every instance does its duty, and every standby is a proven voter. Only then is one disturbed on purpose. */
+export function isSettled({ cluster, record, instances }: Observed): boolean {
+  const wanted = cluster.spec.instances;
+  const whole = Object.keys(record.members).length === wanted && staying(record, instances).length === wanted;
+  const proven = sameQuorum(record.quorum, record.enabled) && record.quorum.voters.length === wanted - 1;
+  return whole && proven && !record.election && !record.successor && instances.every(({ healthy }) => healthy);
 }
 
 export function isReady(pod: Pod | undefined): boolean {

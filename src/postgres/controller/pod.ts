@@ -13,6 +13,8 @@ import { probesOf } from "./probes.ts";
 
 /** A pod whose digest differs from what the spec gives now is replaced. */
 export const podDigestAnnotation = "amarre.dev/pod-digest";
+/** Admission may rewrite the init container's image, so the pod says here which one it was given. */
+export const agentImageAnnotation = "amarre.dev/agent-image";
 const restartAnnotation = "kubectl.kubernetes.io/restartedAt";
 
 export interface PodOrder {
@@ -78,6 +80,7 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
   };
   const annotations = {
     [podDigestAnnotation]: digestOf({ spec, restartedAt: cluster.metadata.annotations?.[restartAnnotation] }),
+    [agentImageAnnotation]: runtimeImage,
     "kubectl.kubernetes.io/default-container": "postgres",
   };
   const labels = { ...template.metadata.labels, [clusterLabels.instanceName]: name };

@@ -1,11 +1,11 @@
 import type { Cluster } from "../../kinds/cluster.ts";
-import { clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
+import { clusterNames, clusterPhases, hibernationCondition } from "../../kinds/cluster-names.ts";
+import { isPaused } from "../../kinds/cluster-operations.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { hasCredentials } from "../access/status.ts";
 import { authorityData } from "../authority-object.ts";
-import { intentOf } from "../handover/move-changes.ts";
 import { reportMoves } from "../handover/report.ts";
 import { survey } from "../handover/survey.ts";
 import { type Authority, firstAuthority, parseAuthority, revised } from "../protocol/authority.ts";
@@ -20,6 +20,8 @@ import { instancesOf, type Observed } from "./observed.ts";
 import { createClaim, passOnMetadata, perform, upkeep } from "./perform.ts";
 import { unschedulableMs, withPlacement } from "./placement.ts";
 import { failoverReadiness, statusOf, type Verdict, verdictOn } from "./status.ts";
+import { hibernationProgress, pausedReason } from "./suspension.ts";
+import type { Turns } from "./turns.ts";
 import { keepWalClaims, walRoomBytes } from "./wal-claims.ts";
 
 type Report = Result<typeof Cluster>;
@@ -28,11 +30,16 @@ export async function reconcile(
   stored: Stored<Cluster>,
   context: ClusterContext,
   runtimeImage: string,
+  turns: Turns,
 ): Promise<Report> {
   const { cluster, faults } = admit(stored, context);
   // Nothing is made from a faulty spec, but instances that exist are looked after.
   if (faults.length > 0 && cluster.status?.instances === undefined) {
     return reportOf(cluster, { phase: clusterPhases.cannotCreate, why: faults.join("; ") }, context);
+  }
+  const paused = isPaused(cluster);
+  if (paused && cluster.status?.instances === undefined) {
+    return reportOf(cluster, { phase: clusterPhases.waiting, why: pausedReason }, context);
   }
   const settings = settingsOf(cluster, walRoomBytes(cluster, context));
   const [opening] = await Promise.allSettled([openAuthority(cluster, settings, context)]);
@@ -55,24 +62,25 @@ export async function reconcile(
 
   // Never from the record, which the agents can write.
   const podNames = pods.map(({ metadata }) => metadata.name).sort();
-  const kept = await outcomeOf([
-    ...upkeep(cluster, podNames, observed, context),
-    ...keepWalClaims(cluster, observed, context),
-  ]);
+  const kept = await outcomeOf(
+    paused ? [] : [...upkeep(cluster, podNames, observed, context), ...keepWalClaims(cluster, observed, context)],
+  );
   // A first pod must not start on somebody else's Secrets or rights. Later ones are needed whatever else is amiss.
   const blocked =
     (faults.length + kept.failures.length > 0 || !hasCredentials(cluster)) && record.systemId === undefined;
-  const changes = nextChanges(observed, intentOf(observed, moves)).filter(
+  const turn = turns.ask(observed, now.getTime());
+  const changes = nextChanges(observed, { hasTurn: turn === "granted" }).filter(
     (change) => !(blocked && change.do === "create-pod"),
   );
   const done = await outcomeOf(changes.map((change) => perform(change, cluster, object, context)));
-  const passedOn = await outcomeOf(passOnMetadata(cluster, context));
+  const passedOn = await outcomeOf(paused ? [] : passOnMetadata(cluster, context));
 
   const failures = [...faults, ...kept.failures, ...done.failures, ...passedOn.failures];
   const waitsForNode = instances.some(({ pod }) => unschedulableMs(pod, now) !== undefined);
   const verdict = verdictOn(observed, failures, now);
   const soon = kept.raced || done.raced || verdict.passing;
-  const again = soon ? "500ms" : moves.length > 0 ? "2s" : failures.length > 0 ? "10s" : waitsForNode ? "5s" : "1h";
+  const unhurried = failures.length > 0 || turn ? "10s" : "1h";
+  const again = soon ? "500ms" : moves.length > 0 ? "2s" : waitsForNode ? "5s" : unhurried;
   const report = reportOf(cluster, verdict, context, observed);
   return { ...report, status: { ...report.status, moves: reportMoves(cluster, moves, context) }, again };
 }
@@ -94,7 +102,7 @@ async function openAuthority(
     );
   }
   const record = parseAuthority(object.data.authority);
-  if (object.data.settings === encode(settings)) return { object, record };
+  if (object.data.settings === encode(settings) || isPaused(cluster)) return { object, record };
   const next = revised(record);
   return { object: await context.patch(ConfigMap, object, { data: authorityData(next, settings) }), record: next };
 }
@@ -131,5 +139,12 @@ function reportOf(cluster: Cluster, { phase, why }: Verdict, { event }: ClusterC
   }
   const healthy = phase === clusterPhases.healthy;
   const Ready = { status: healthy, reason: healthy ? "ClusterIsReady" : "ClusterIsNotReady", message: why ?? phase };
-  return { status, conditions: { Ready, FailoverReady: observed ? failoverReadiness(observed) : null } };
+  return {
+    status,
+    conditions: {
+      Ready,
+      FailoverReady: observed ? failoverReadiness(observed) : null,
+      [hibernationCondition]: observed ? hibernationProgress(observed) : null,
+    },
+  };
 }

@@ -1,4 +1,5 @@
 import { type ClusterPhase, clusterAnnotations, clusterNames, clusterPhases } from "../../kinds/cluster-names.ts";
+import { operationFaults } from "../../kinds/cluster-operations.ts";
 import { grownSizeOf } from "../../kinds/cluster-storage.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import type { ConditionUpdate } from "../../sdk/index.ts";
@@ -6,8 +7,9 @@ import { credentialsVerdict } from "../access/status.ts";
 import { nameOf } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
 import { voidsThePromise } from "./agent-settings.ts";
-import { isSettled } from "./changes.ts";
-import { conditionOf, type Instance, isReady, type Observed } from "./observed.ts";
+import { conditionOf, type Instance, isReady, isSettled, type Observed } from "./observed.ts";
+import { suspension } from "./suspension.ts";
+import { awaitingUser } from "./updates.ts";
 
 export interface Verdict {
   readonly phase: ClusterPhase;
@@ -24,6 +26,8 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
   const { record, instances } = observed;
   const primary = instances.find(({ id }) => id === record.primary);
   const name = nameOf(record, record.primary);
+  const suspended = suspension(observed);
+  if (suspended) return { phase: clusterPhases.waiting, why: [suspended, ...failures].join("; ") };
   if (record.election) {
     const phase = record.election.planned ? clusterPhases.switchover : clusterPhases.failover;
     const candidate = instances.find(({ id }) => id === record.election?.chosen);
@@ -53,7 +57,13 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
     };
   }
   if (record.successor) return { phase: clusterPhases.switchover, why: troubleOf(primary) };
-  return standbyVerdict(observed) ?? changeVerdict(observed) ?? credentials ?? routingVerdict(observed, now);
+  return (
+    standbyVerdict(observed) ??
+    supervisionVerdict(observed) ??
+    changeVerdict(observed) ??
+    credentials ??
+    routingVerdict(observed, now)
+  );
 }
 
 /** Whoever waits for a healthy Cluster connects at once, so the nodes must have had time to learn of each pod. */
@@ -61,7 +71,9 @@ function routingVerdict({ instances }: Observed, now: Date): Verdict {
   const readyMs = ({ pod }: Instance): number =>
     now.getTime() - Date.parse(conditionOf(pod, "Ready")?.lastTransitionTime ?? "");
   const newcomer = instances.find((instance) => Math.abs(readyMs(instance)) < routingMs);
-  if (!newcomer) return { phase: clusterPhases.healthy };
+  const behind = instances.filter(({ oldAgent }) => oldAgent).map(({ name }) => name);
+  const note = `the agent of an earlier Amarre runs on ${behind.join(", ")}, until a turn comes or amarre pg restart`;
+  if (!newcomer) return { phase: clusterPhases.healthy, ...(behind.length > 0 && { why: note }) };
   return { phase: clusterPhases.waiting, why: `${newcomer.name} is joining its Services`, passing: true };
 }
 
@@ -71,13 +83,25 @@ function standbyVerdict(observed: Observed): Verdict | undefined {
   const unwell = stay.find(({ healthy }) => !healthy);
   if (unwell) {
     const isNew = !record.members[unwell.id]?.address || unwell.report?.state === "copying";
-    return { phase: isNew ? clusterPhases.newReplica : clusterPhases.waiting, why: troubleOf(unwell) };
+    const held = stay.filter(({ outdated }) => outdated).map(({ name }) => name);
+    const halt = held.length > 0 ? `; the update of ${held.join(", ")} waits for it` : "";
+    return { phase: isNew ? clusterPhases.newReplica : clusterPhases.waiting, why: troubleOf(unwell) + halt };
   }
   if (stay.length < cluster.spec.instances) return { phase: clusterPhases.newReplica };
   if (isSettled(observed)) return undefined;
   const leaver = Object.values(record.members).find(({ state }) => state !== "active");
   const why = leaver ? `${leaver.name} is being removed` : "the primary has yet to prove that its standbys are in step";
   return { phase: clusterPhases.waiting, why };
+}
+
+function supervisionVerdict(observed: Observed): Verdict | undefined {
+  const primary = awaitingUser(observed);
+  if (!primary) return undefined;
+  const { name } = observed.cluster.metadata;
+  const standby = observed.instances.find((instance) => instance !== primary);
+  const commands = [...(standby ? [`promote ${name} ${standby.name}`] : []), `restart ${name} ${primary.name}`];
+  const why = `the update is supervised, and only the primary is left: run amarre pg ${commands.join(", or amarre pg ")}`;
+  return { phase: clusterPhases.awaitingUser, why };
 }
 
 function changeVerdict({ cluster, settings, instances }: Observed): Verdict | undefined {
@@ -93,10 +117,8 @@ function changeVerdict({ cluster, settings, instances }: Observed): Verdict | un
       `synchronous_commit is left at on, since commits would not wait for a replica; to allow that, set the annotation ${clusterAnnotations.replication}: async`,
     );
   }
-  const unsupported = unsupportedAnnotations.find(
-    ([name, off]) => (cluster.metadata.annotations?.[name] ?? off) !== off,
-  );
-  if (unsupported) return configuring(`the annotation ${unsupported[0]} is not supported; remove it`);
+  const [misspelt] = operationFaults(cluster);
+  if (misspelt) return configuring(misspelt);
   for (const { name, report } of instances) {
     if (report?.refusal) return configuring(`${name} refuses its settings and keeps the old ones: ${report.refusal}`);
   }
@@ -115,13 +137,6 @@ function changeVerdict({ cluster, settings, instances }: Observed): Verdict | un
   }
   return undefined;
 }
-
-/** CloudNativePG acts on these, and the value with which each asks for nothing. */
-const unsupportedAnnotations = [
-  ["cnpg.io/hibernation", "off"],
-  ["cnpg.io/fencedInstances", "[]"],
-  ["cnpg.io/reconciliationLoop", "enabled"],
-] as const;
 
 function troubleOf({ name, pod, report, healthy }: Instance): string {
   if (!pod) return `${name} has no pod`;

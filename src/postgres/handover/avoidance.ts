@@ -1,6 +1,6 @@
 import type { Cluster } from "../../kinds/cluster.ts";
 import type { NodeSelectorTerm } from "../../kube/generated/core.ts";
-import type { Change } from "../controller/changes.ts";
+import type { Change } from "../controller/intent.ts";
 import type { Instance } from "../controller/observed.ts";
 import { moveAnnotations } from "./annotations.ts";
 import { type Site, spotLabels } from "./sites.ts";

@@ -1,5 +1,6 @@
 import { Cluster } from "../../kinds/cluster.ts";
 import { clusterLabels } from "../../kinds/cluster-names.ts";
+import { isPaused } from "../../kinds/cluster-operations.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { only, validator } from "../../sdk/index.ts";
 import { ours } from "../controller/kinds.ts";
@@ -27,6 +28,7 @@ export const evictionWebhook = validator(Pod, {
     const { labels = {}, annotations = {} } = pod.metadata;
     const cluster = labels[clusterLabels.instanceName] === name ? get(Cluster, clusterOf(name)) : undefined;
     if (!cluster || cluster.metadata.deletionTimestamp || cluster.spec.enablePDB === false) return;
+    if (isPaused(cluster)) return;
     const answer = annotations[moveAnnotations.evictionAnswer];
 
     const now = new Date();

@@ -1,16 +1,8 @@
-import type { Change } from "../controller/changes.ts";
+import type { Change, Switchover } from "../controller/intent.ts";
 import type { Instance, Observed } from "../controller/observed.ts";
-import { nameOf, revised } from "../protocol/authority.ts";
+import { type Authority, nameOf, revised } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
 import { isLeaving, requestFor, type Scene, siteIn } from "./scene.ts";
-
-/** A switchover that the operator wants. */
-export interface Switchover {
-  readonly heir: Instance;
-  readonly why: string;
-  /** It overrides one that a person has asked for. */
-  readonly urgent?: boolean;
-}
 
 /**
  * The standby that is best placed to be the primary: not on a node that is leaving, then off spot, then not cordoned,
@@ -35,19 +27,29 @@ export function heirOf(scene: Scene, { urgent = false } = {}): Instance | undefi
   return chosen ?? fit.toSorted((one, other) => rank(one) - rank(other) || other.serial - one.serial)[0];
 }
 
+/** Whether the primary has been asked to hand over, and by the operator. */
+export function hasBegun({ successor, operatorsChoice }: Authority): boolean {
+  return successor !== undefined && successor === operatorsChoice;
+}
+
 /** Asks for the switchover, and takes back one that is no longer wanted, which would else strike at some later moment. */
 export function steerSwitchover({ record, instances }: Observed, wanted: Switchover | undefined): Change | undefined {
   const { successor, operatorsChoice } = record;
-  if (record.election) return undefined;
-  const ours = successor !== undefined && successor === operatorsChoice;
-  const serves = instances.some(({ id, healthy }) => id === record.primary && healthy);
-  if (wanted && serves && wanted.heir.id !== successor && (successor === undefined || ours || wanted.urgent)) {
+  // A primary that has stopped for a successor would only start again if the request were taken back.
+  if (record.election || !instances.some(({ id, healthy }) => id === record.primary && healthy)) return undefined;
+  const ours = hasBegun(record);
+  if (wanted && wanted.heir.id !== successor && (successor === undefined || ours || wanted.urgent)) {
     const { id, name } = wanted.heir;
     const why = `${name} takes over from ${nameOf(record, record.primary)}, ${wanted.why}`;
-    return { do: "record", record: revised(record, { successor: id, operatorsChoice: id }), why };
+    return {
+      do: "record",
+      record: revised(record, { successor: id, operatorsChoice: id, switchedFor: wanted.forSettings }),
+      why,
+    };
   }
   if (operatorsChoice === undefined || (ours && wanted)) return undefined;
-  if (!ours) return { do: "record", record: revised(record, { operatorsChoice: undefined }) };
+  if (!ours || successor === undefined)
+    return { do: "record", record: revised(record, { operatorsChoice: undefined }) };
   const why = `the switchover to ${nameOf(record, successor)} is called off`;
   return { do: "record", record: revised(record, { successor: undefined, operatorsChoice: undefined }), why };
 }

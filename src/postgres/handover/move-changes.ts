@@ -1,4 +1,4 @@
-import type { Change, Intent } from "../controller/changes.ts";
+import type { Change, Intent } from "../controller/intent.ts";
 import { type Instance, sharesNodeAnnotation } from "../controller/observed.ts";
 import { withMember } from "../protocol/authority.ts";
 import { evictionAllowed, moveAnnotations } from "./annotations.ts";

@@ -1,6 +1,9 @@
 import type { Instance } from "../controller/observed.ts";
+import { suspension } from "../controller/suspension.ts";
+import { nameOf } from "../protocol/authority.ts";
+import { isFenced } from "../protocol/fenced.ts";
 import { staying } from "../protocol/membership.ts";
-import { heirOf } from "./heir.ts";
+import { hasBegun, heirOf } from "./heir.ts";
 import { copySeconds, degradation } from "./offer.ts";
 import type { Request } from "./requests.ts";
 import { inStep, isLeaving, type Scene, siteIn, spareOf } from "./scene.ts";
@@ -40,7 +43,9 @@ export function nextMoves(scene: Scene): Move[] {
       if (!overdue) current ??= request;
       return idle(request, { do: "wait", why: `${instance.name} and its volume are being removed` });
     }
-    const trouble = deadlineMs === undefined && !wasAccepted(scene, request) && degradation(scene);
+    const fenced = isFenced(scene.record, instance.id) ? `${instance.name} is fenced` : undefined;
+    const isNew = deadlineMs === undefined && !wasAccepted(scene, request);
+    const trouble = suspension(scene) ?? fenced ?? (isNew && degradation(scene));
     if (trouble) return idle(request, { do: "refuse", why: trouble });
     if (current) return idle(request, { do: "wait", why: `it waits its turn, after ${current.instance.name}` });
     current = request;
@@ -123,7 +128,7 @@ function primaryStep(scene: Scene, { instance }: Request, footing: Footing): Mov
   const urgent = leftMs < Infinity;
   const heir = heirOf(scene, { urgent });
   // Once it has been asked for, the primary stops, and so nothing is in step for a moment.
-  const begun = scene.record.successor !== undefined && scene.record.successor === scene.record.operatorsChoice;
+  const begun = hasBegun(scene.record);
   const ready = covered || (whole && (!copies || (noRoom !== undefined && dispensable)));
   if (heir && (urgent || ready || begun)) return { do: "switch-over", heir, why: `${heir.name} takes over` };
 
@@ -159,9 +164,16 @@ function waitingStep(scene: Scene, { instance, deadlineMs }: Request, { noRoom, 
     const why = `there is no room to replace ${instance.name}, and ${loss}; ${noRoom}`;
     return { do: deadlineMs === undefined ? "refuse" : "wait", why };
   }
+  const { successor } = scene.record;
+  if (successor) return { do: "wait", why: `${nameOf(scene.record, successor)} takes over` };
   const steady = inStep(scene);
-  const awaited = staying(scene.record, scene.instances).find((each) => each !== instance && !steady.includes(each));
-  if (!awaited) return { do: "wait", why: `it waits for a replica on a node that stays` };
-  const doing = awaited.pod?.spec?.nodeName ? "to be in step" : "to get a node";
-  return { do: "wait", why: `it waits for ${awaited.name} ${doing}` };
+  const awaited = staying(scene.record, scene.instances).findLast(
+    (each) => each !== instance && !steady.includes(each),
+  );
+  const homeless = awaited && !awaited.pod?.spec?.nodeName;
+  if (homeless) return { do: "wait", why: `it waits for ${awaited.name} to get a node` };
+  return {
+    do: "wait",
+    why: `it waits for ${awaited ? "every other instance to be in step" : "a replica on a node that stays"}`,
+  };
 }

@@ -1,6 +1,7 @@
 import { toUnits } from "../../kube/quantity.ts";
 import { handoverAnnotations } from "../../sdk/index.ts";
 import { type Instance, isReady } from "../controller/observed.ts";
+import { suspension } from "../controller/suspension.ts";
 import { staying } from "../protocol/membership.ts";
 import { responderName } from "./requests.ts";
 import { requestFor, type Scene, siteIn } from "./scene.ts";
@@ -19,6 +20,8 @@ export function copySeconds({ claim, report }: Instance): number {
 /** Why the Cluster should begin no move. Neither a move of its own counts, nor the health of what is asked to leave. */
 export function degradation(scene: Scene): string | undefined {
   const { cluster, record, instances } = scene;
+  const suspended = suspension(scene);
+  if (suspended) return suspended;
   if (record.systemId === undefined) return "the Cluster is being set up";
   if (record.election && !record.election.planned) return "the Cluster is failing over";
   // A switchover interrupts every stream for a moment.

@@ -64,6 +64,10 @@ const authority = z
     successor: instanceId.optional(),
     /** The same, when it is the operator that asks, and so may take it back. */
     operatorsChoice: instanceId.optional(),
+    /** The digest of the settings for which a switchover has stood in for the primary's restart. */
+    switchedFor: z.string().optional(),
+    /** The instances on which PostgreSQL is to stay stopped. */
+    fenced: z.array(instanceId).readonly().optional(),
     /** The instance that may now restart, if it needs to, to take up the settings of that digest. */
     restart: z.looseObject({ instance: instanceId, settings: z.string() }).readonly().optional(),
   })

@@ -134,6 +134,7 @@ function closeElection(view: View, election: Election, { timeline }: Primary, fo
     primary: self,
     election: undefined,
     successor: undefined,
+    operatorsChoice: undefined,
     quorum,
     enabled,
   });

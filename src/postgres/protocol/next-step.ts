@@ -1,5 +1,6 @@
 import { sameAddress, withMember } from "./authority.ts";
 import { electionStep, openElection } from "./election.ts";
+import { fencedStep, isFenced } from "./fenced.ts";
 import { primaryStep } from "./primary.ts";
 import { standbyStep } from "./standby.ts";
 import { timing } from "./timing.ts";
@@ -17,6 +18,7 @@ export function nextStep(view: View): Step {
     if (server.state !== "stopped") return { do: "stop", mode: "fast", why: objection };
     return view.stoppingMs === undefined ? stuck(objection) : { do: "exit" };
   }
+  if (isFenced(record, self)) return fencedStep(view);
   if (view.stoppingMs !== undefined) return stoppingStep(view, view.stoppingMs);
   if (record.epoch > volume.epoch) return { do: "remember-epoch" };
 

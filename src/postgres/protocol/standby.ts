@@ -1,5 +1,6 @@
 import { type Address, nameOf, overlaps, sameAddress } from "./authority.ts";
 import { openElection } from "./election.ts";
+import { isFenced } from "./fenced.ts";
 import { isOnLineage, type Position } from "./position.ts";
 import { timing } from "./timing.ts";
 import { cannotOpen, living, type Seal, type Step, stuck, type View, wait } from "./view.ts";
@@ -45,7 +46,7 @@ export function standbyStep(view: View): Step {
 
 /** Whether this instance, which could be promoted, has lost touch with the primary. */
 export function suspectsPrimary({ record, server, peers, policy }: View): boolean {
-  const silentMs = peers.get(record.primary)?.silentMs ?? 0;
+  const silentMs = isFenced(record, record.primary) ? 0 : (peers.get(record.primary)?.silentMs ?? 0);
   return !record.election && server.state === "standby" && silentMs >= timing.suspectMs + policy.failoverDelayMs;
 }
 

@@ -1,4 +1,5 @@
 import { type Authority, nameOf, type Quorum, revised, sameQuorum } from "./authority.ts";
+import { isFenced } from "./fenced.ts";
 import type { Policy } from "./settings.ts";
 import { timing } from "./timing.ts";
 import { living, type Primary, type Step, type View } from "./view.ts";
@@ -44,6 +45,7 @@ function deservesVote(view: View, server: Primary, id: InstanceId): boolean {
   const { record } = view;
   const [peer, stream] = [view.peers.get(id), server.standbys.get(id)];
   if (id === view.self || record.members[id]?.state !== "active" || !stream || peer?.last?.stopping) return false;
+  if (isFenced(record, id)) return false;
   if (record.enabled.voters.includes(id)) return Math.max(stream.troubleMs, peer?.silentMs ?? 0) < timing.dropVoterMs;
   // A standby that has not checked its history may have diverged, and would report WAL that it does not hold.
   const heartbeat = living(view, id);

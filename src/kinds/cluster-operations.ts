@@ -1,0 +1,50 @@
+/** CloudNativePG's annotations for stopping, pausing and restarting a Cluster. */
+
+import { z } from "zod";
+import type { ObjectMeta } from "../kube/generated/meta.ts";
+
+export const operationAnnotations = {
+  hibernation: "cnpg.io/hibernation",
+  fencedInstances: "cnpg.io/fencedInstances",
+  reconciliationLoop: "cnpg.io/reconciliationLoop",
+  restartedAt: "kubectl.kubernetes.io/restartedAt",
+} as const;
+
+/** Stands for every instance in `cnpg.io/fencedInstances`. */
+export const everyInstance = "*";
+
+interface Annotated {
+  readonly metadata: Pick<ObjectMeta, "annotations">;
+}
+
+export function isPaused({ metadata }: Annotated): boolean {
+  return metadata.annotations?.[operationAnnotations.reconciliationLoop] === "disabled";
+}
+
+export function isHibernating({ metadata }: Annotated): boolean {
+  return metadata.annotations?.[operationAnnotations.hibernation] === "on";
+}
+
+/** The names in `cnpg.io/fencedInstances`, or undefined if it cannot be read. */
+export function fencedNames({ metadata }: Annotated): readonly string[] | undefined {
+  try {
+    return z.array(z.string()).parse(JSON.parse(metadata.annotations?.[operationAnnotations.fencedInstances] ?? "[]"));
+  } catch {
+    return undefined;
+  }
+}
+
+/** One sentence for each of these annotations whose value means nothing. */
+export function* operationFaults(cluster: Annotated): Generator<string> {
+  const { hibernation, reconciliationLoop, fencedInstances } = operationAnnotations;
+  const choices = { [hibernation]: ["on", "off"], [reconciliationLoop]: ["enabled", "disabled"] };
+  for (const [name, values] of Object.entries(choices)) {
+    const value = cluster.metadata.annotations?.[name];
+    if (value !== undefined && !values.includes(value)) {
+      yield `metadata.annotations: ${name} must be ${values.join(" or ")}`;
+    }
+  }
+  if (!fencedNames(cluster)) {
+    yield `metadata.annotations: ${fencedInstances} must be a JSON list of instances' names, or ["${everyInstance}"]`;
+  }
+}
