@@ -42,6 +42,8 @@ export interface ControlPlane {
   startApiServer(): Promise<void>;
   /** Has the garbage collector learn of new CRDs at once. By itself it looks every 30 s. */
   restartControllers(): Promise<void>;
+  /** Restarts Kubernetes' servers as another version, the API server first. etcd runs on. */
+  upgrade(kubernetesVersion: string): Promise<void>;
   /** Ends every server. The state folder stays. */
   stop(): Promise<void>;
 }
@@ -62,11 +64,12 @@ export async function startServers(options: ServerOptions): Promise<ControlPlane
   const serves = await probe(url, authority);
   const running = new Map<ServerName, Child>();
   let stopped: Promise<void> | undefined;
+  let { kubernetesVersion } = options;
 
   async function start(name: ServerName): Promise<Child> {
     const child = await startChild({
       name,
-      program: await findProgram(name, options),
+      program: await findProgram(name, { ...options, kubernetesVersion }),
       args: Object.entries({ ...flags[name], ...options.flags?.[name] }).map(([flag, value]) => `--${flag}=${value}`),
       logFile: join(options.logDir ?? join(stateDir, "logs"), `${name}.log`),
       cwd: stateDir,
@@ -90,6 +93,14 @@ export async function startServers(options: ServerOptions): Promise<ControlPlane
     running.delete(name);
   }
 
+  async function restartServers(): Promise<void> {
+    await kill("kube-apiserver");
+    await plane.startApiServer();
+    await kill("kube-scheduler");
+    if (options.scheduler) await startClient("kube-scheduler", { user: "system:kube-scheduler" });
+    if (controllers) await plane.restartControllers();
+  }
+
   const plane: ControlPlane = {
     url,
     port,
@@ -109,6 +120,12 @@ export async function startServers(options: ServerOptions): Promise<ControlPlane
       const server = await startClient("kube-controller-manager", identity);
       await server.waitUntil("ready", () => serves("/api/v1/namespaces/default/serviceaccounts/default"), { signal });
     },
+    async upgrade(version) {
+      if (version === kubernetesVersion) return;
+      await findProgram("kube-apiserver", { ...options, kubernetesVersion: version });
+      kubernetesVersion = version;
+      await restartServers();
+    },
     stop() {
       stopped ??= Promise.all([...running.keys()].map(kill)).then(reserved.release);
       return stopped;
@@ -120,9 +137,7 @@ export async function startServers(options: ServerOptions): Promise<ControlPlane
     const socket = join(stateDir, etcdSocket);
     await rm(socket, { force: true });
     await (await start("etcd")).waitUntil("listening", () => existsSync(socket), { signal });
-    await plane.startApiServer();
-    if (options.scheduler) await startClient("kube-scheduler", { user: "system:kube-scheduler" });
-    if (controllers) await plane.restartControllers();
+    await restartServers();
     return plane;
   } catch (error) {
     await plane.stop();

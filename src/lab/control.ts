@@ -12,6 +12,8 @@ import { readState } from "./state.ts";
 export const Order = z.discriminatedUnion("action", [
   z.object({ action: z.enum(["kill", "freeze", "heal"]), node: z.string() }),
   z.object({ action: z.literal("partition"), node: z.string(), from: z.enum(partitionSides) }),
+  z.object({ action: z.literal("interrupt"), node: z.string(), noticeMs: z.number(), wait: z.boolean() }),
+  z.object({ action: z.literal("upgrade"), version: z.string() }),
 ]);
 export type Order = z.infer<typeof Order>;
 

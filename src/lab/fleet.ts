@@ -1,6 +1,7 @@
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { Machine, type MachineRequest } from "../providers/local/machine-api.ts";
+import { persist } from "./keep-running.ts";
 import type { Machines } from "./machines.ts";
 import { readStored, writeStored } from "./stored.ts";
 
@@ -11,6 +12,8 @@ export interface Fleet {
   /** A second launch under one name returns the first one's machine. */
   launch(name: string, request: MachineRequest): Promise<Machine>;
   remove(name: string): Promise<void>;
+  /** Gives notice, and removes the machine at that time unless it has gone by then. An earlier notice stands. */
+  interrupt(name: string, cutOffAt: Date): Promise<void>;
   /** Runs `work` while nothing else is done to that machine. */
   inTurn<T>(name: string, work: () => Promise<T>): Promise<T>;
 }
@@ -56,7 +59,27 @@ export async function openFleet(folder: string, machines: Machines): Promise<Fle
     }
   }
 
+  function cutOffInTime({ name, cutOffAt }: Machine): void {
+    if (!cutOffAt) return;
+    const cutOff = () => inTurn(name, async () => known.get(name)?.cutOffAt === cutOffAt && remove(name));
+    setTimeout(
+      () => void cutOff().catch(() => persist(`remove ${name}`, cutOff)),
+      Date.parse(cutOffAt) - Date.now(),
+    ).unref();
+  }
+
+  async function interrupt(name: string, cutOffAt: Date): Promise<void> {
+    const machine = known.get(name);
+    if (!machine || Date.parse(machine.cutOffAt ?? "") <= cutOffAt.getTime()) return;
+    const noticed = { ...machine, cutOffAt: cutOffAt.toISOString() };
+    await writeStored(fileOf(name), noticed);
+    known.set(name, noticed);
+    cutOffInTime(noticed);
+  }
+
+  for (const machine of known.values()) cutOffInTime(machine);
   return {
+    interrupt: (name, cutOffAt) => inTurn(name, () => interrupt(name, cutOffAt)),
     inTurn,
     list: () => [...known.values()],
     get: (name) => known.get(name),

@@ -33,15 +33,30 @@ export function keepChild(options: Omit<ChildOptions, "onExit">): ReturnType<typ
 
 /** Starts the control plane. When one of its servers ends, all start again on the same data and port. */
 export async function keepServers(options: Omit<ServerOptions, "onExit"> & { port: number }): Promise<ControlPlane> {
-  let onExit: (error: Error) => void = () => undefined;
-  const crashed = new Promise<Error>((resolve) => {
-    onExit = resolve;
-  });
-  const plane = await startServers({ ...options, onExit });
-  void crashed.then(async (error) => {
-    log(error.message);
-    await plane.stop();
-    await persist("restart the control plane", () => keepServers(options));
-  });
-  return plane;
+  let { kubernetesVersion } = options;
+  let plane = await start();
+
+  async function start(): Promise<ControlPlane> {
+    let onExit: (error: Error) => void = () => undefined;
+    const crashed = new Promise<Error>((resolve) => {
+      onExit = resolve;
+    });
+    const started = await startServers({ ...options, kubernetesVersion, onExit });
+    void crashed.then(async (error) => {
+      log(error.message);
+      await started.stop();
+      await persist("restart the control plane", async () => {
+        plane = await start();
+      });
+    });
+    return started;
+  }
+
+  return {
+    ...plane,
+    upgrade(version) {
+      kubernetesVersion = version;
+      return plane.upgrade(version);
+    },
+  };
 }

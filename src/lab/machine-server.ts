@@ -40,6 +40,7 @@ async function answer(request: IncomingMessage, { host, fleet, token }: Served):
   const { method, url = "" } = request;
   if (method === "GET" && url === "/v1/host") return [200, host];
   if (method === "GET" && url === "/v1/machines") return [200, fleet.list()];
+  if (method === "GET" && url === "/v1/notices") return [200, fleet.list().filter(({ cutOffAt }) => cutOffAt)];
   const name = /^\/v1\/machines\/(.+)$/.exec(url)?.[1];
   if (name === undefined) return refusal(404, `the machine API has no ${method} ${url}`);
   if (!machineName.test(name))
@@ -51,7 +52,7 @@ async function answer(request: IncomingMessage, { host, fleet, token }: Served):
       return machine ? [200, machine] : refusal(404, `there is no machine ${name}`);
     }
     case "PUT":
-      return launch(name, request, fleet);
+      return launch(name, request, fleet, host);
     case "DELETE":
       await fleet.remove(name);
       return [204];
@@ -60,7 +61,7 @@ async function answer(request: IncomingMessage, { host, fleet, token }: Served):
   }
 }
 
-async function launch(name: string, request: IncomingMessage, fleet: Fleet): Promise<Answer> {
+async function launch(name: string, request: IncomingMessage, fleet: Fleet, host: Host): Promise<Answer> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false })) {
@@ -77,5 +78,7 @@ async function launch(name: string, request: IncomingMessage, fleet: Fleet): Pro
     const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
     return refusal(400, `the request for machine ${name} is not valid: ${problem}`);
   }
+  if (wanted.kubernetesVersion !== undefined && !host.kubernetesVersions.includes(wanted.kubernetesVersion))
+    return refusal(400, `kubernetesVersion of machine ${name} must be one of ${host.kubernetesVersions.join(", ")}`);
   return [200, await fleet.launch(name, wanted)];
 }

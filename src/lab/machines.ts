@@ -15,6 +15,11 @@ export interface Machines {
   start(machine: Machine): Promise<void>;
   /** Resolves once the machine and its disks are gone, also when there was none. The Node object is left alone. */
   remove(name: string): Promise<void>;
+  /**
+   * Offers a version of Kubernetes to new machines, has `upgradeControlPlane` run, and only then restarts as that version
+   * the kubelets of the machines that named none.
+   */
+  upgrade(version: string, upgradeControlPlane: () => Promise<void>): Promise<void>;
 }
 
 export class NoRoom extends Error {

@@ -19,6 +19,7 @@ import { systemNodeName } from "./machine-server.ts";
 import { createBridge, gateway, ports, serviceRange } from "./network.ts";
 import { realMachines } from "./node/real-machines.ts";
 import { completeRegistration } from "./node/registration.ts";
+import { currentOf } from "./releases.ts";
 import { keepToken } from "./secret.ts";
 import { listen, serveMachines, writeUserKubeconfig } from "./services.ts";
 import type { ClusterState, MachineApiAccess } from "./state.ts";
@@ -26,7 +27,7 @@ import type { ClusterState, MachineApiAccess } from "./state.ts";
 /** Runs in the supervisor's own namespaces. `hostSocket` listens on the host's loopback, for the API. */
 export async function serveRealCluster(
   home: Home,
-  { cgroups, egress }: ClusterState,
+  { cgroups, egress, kubernetesVersions }: ClusterState,
   port: number,
   hostSocket: Server,
 ): Promise<MachineApiAccess> {
@@ -42,7 +43,13 @@ export async function serveRealCluster(
 
   const folders = { stateDir: home.controlPlane, logDir: home.logs };
   const network = { address: gateway, port: ports.api, serviceRange };
-  const starting = keepServers({ ...folders, ...network, realKubelets: true, scheduler: true });
+  const starting = keepServers({
+    kubernetesVersion: currentOf(kubernetesVersions),
+    ...folders,
+    ...network,
+    realKubelets: true,
+    scheduler: true,
+  });
   const connecting = starting.then(({ kubeconfig }) => Client.connect({ kubeconfig }));
   const [plane, client, machines] = await Promise.all([
     starting,
@@ -52,6 +59,7 @@ export async function serveRealCluster(
       cgroup: cgroups,
       plane: starting,
       proxyUrl,
+      kubernetesVersions,
       onBoot: (machine, signal) => void connecting.then((client) => completeRegistration(client, machine, signal)),
     }),
   ]);

@@ -29,14 +29,15 @@ export async function writeUserKubeconfig(home: Home, plane: ControlPlane, port:
 /** Switches on the machines that the cluster had, and takes requests for more. */
 export async function serveMachines(
   home: Home,
-  { authority }: ControlPlane,
+  plane: ControlPlane,
   machines: Machines,
   { host, port }: { readonly host: string; readonly port: number },
 ): Promise<MachineApiAccess> {
+  const { authority } = plane;
   const token = await keepToken(join(home.controlPlane, "machine-api.json"));
   const request = { commonName: "machine-api", usage: "server", hosts: [host], lifetimeDays: 3650 } as const;
   const fleet = await openFleet(home.machines, machines);
-  await serveOrders(home, (order) => obey(order, fleet, machines));
+  await serveOrders(home, (order) => obey(order, fleet, machines, plane));
   const server = machineServer(await issueCertificate(authority, request), { host: machines.host, fleet, token });
   return { url: `https://${host}:${await listen(server, host, port)}`, token, ca: authority.cert };
 }

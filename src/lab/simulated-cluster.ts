@@ -8,15 +8,23 @@ import type { Home } from "./home.ts";
 import { runOnHost } from "./host-operators.ts";
 import { amarreRepository } from "./images/built-in.ts";
 import { keepServers } from "./keep-running.ts";
+import { currentOf } from "./releases.ts";
 import { serveMachines, writeUserKubeconfig } from "./services.ts";
 import { simulatedGraceSeconds, simulatedMachines } from "./simulated/machines.ts";
 import { simulatedVolumes } from "./simulated/volumes.ts";
-import type { MachineApiAccess } from "./state.ts";
+import type { ClusterState, MachineApiAccess } from "./state.ts";
 
 /** Runs on the host's loopback, as whoever started it. */
-export async function serveSimulatedCluster(home: Home, port: number): Promise<MachineApiAccess> {
+export async function serveSimulatedCluster(home: Home, state: ClusterState, port: number): Promise<MachineApiAccess> {
   const folders = { stateDir: home.controlPlane, logDir: home.logs };
-  const plane = await keepServers({ ...folders, port, scheduler: true, nodeGraceSeconds: simulatedGraceSeconds });
+  const kubernetesVersion = currentOf(state.kubernetesVersions);
+  const plane = await keepServers({
+    ...folders,
+    kubernetesVersion,
+    port,
+    scheduler: true,
+    nodeGraceSeconds: simulatedGraceSeconds,
+  });
   await writeUserKubeconfig(home, plane, port);
   const client = await Client.connect({ kubeconfig: plane.kubeconfig });
   const forEver = new AbortController().signal;

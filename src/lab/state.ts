@@ -7,6 +7,8 @@ import { readStored, writeStored } from "./stored.ts";
 export const ClusterState = z.object({
   simulated: z.boolean(),
   egress: z.boolean(),
+  /** Those that the control plane has run, oldest first. A state from before they were recorded ran this one. */
+  kubernetesVersions: z.array(z.string()).min(1).default(["1.34.3"]),
   /** Who started it, and so owns its processes and files. */
   uid: z.number().default(0),
   /** Of the API, on 127.0.0.1. */

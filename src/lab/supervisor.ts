@@ -35,7 +35,7 @@ async function supervise(): Promise<void> {
     const machineApi =
       socket instanceof Server
         ? await serveRealCluster(home, state, state.port, socket)
-        : await serveSimulatedCluster(home, state.port);
+        : await serveSimulatedCluster(home, state, state.port);
     await writeStored(home.ready, { machineApi, startedMs: Math.floor(performance.timeOrigin) });
     log("the cluster is served");
   } catch (error) {

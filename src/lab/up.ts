@@ -3,6 +3,7 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { type FetchOptions, findProgram } from "../control-plane/toolchain.ts";
 import { copyWhole } from "../image/files.ts";
+import { minorsAhead } from "../kube/version.ts";
 import { halt, isUnused, removeCluster } from "./down.ts";
 import { asTyped, type Home, isRoot, makeUserFolder, needsSudo, withLock } from "./home.ts";
 import { shelveBuiltInImages } from "./images/built-in.ts";
@@ -11,6 +12,7 @@ import { launchSupervisor, supervisorFailure } from "./launch.ts";
 import { whyNoRealNodes } from "./node/obstacle.ts";
 import { findPrograms, systemFiles } from "./node/system.ts";
 import { isAlive } from "./process-identity.ts";
+import { currentOf, releaseOf, releases } from "./releases.ts";
 import { type ClusterState, Ready, readState, writeState } from "./state.ts";
 import { readStored } from "./stored.ts";
 import { waitFor } from "./wait.ts";
@@ -18,6 +20,8 @@ import { waitFor } from "./wait.ts";
 export interface UpOptions {
   readonly simulated?: boolean | undefined;
   readonly egress?: boolean | undefined;
+  /** Of a new cluster. The default is the newest. */
+  readonly kubernetesVersion?: string | undefined;
   onProgress(message: string): void;
 }
 
@@ -29,6 +33,7 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
   if (process.platform !== "linux")
     throw new Error("the embedded cluster runs on Linux only. Use a Linux machine: WSL 2 on Windows, or Lima on macOS");
   if (simulated && egress) throw new Error("--egress has no use with --simulated, whose nodes pull no image");
+  const release = options.kubernetesVersion === undefined ? undefined : releaseOf(options.kubernetesVersion);
   const obstacle = !simulated && (await whyNoRealNodes(home.root));
   if (obstacle) {
     const cure = isRoot() ? "" : `. Run: ${asTyped(home, egress ? "up --egress" : "up", { sudo: true })}`;
@@ -37,14 +42,20 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
   // Secrets get their modes by name. The rest must be readable inside containers, and after sudo.
   process.umask(0o022);
   await withLock(home, onProgress, async () => {
-    let state = await claim(home, simulated);
+    let state = await claim(home, simulated, release ?? currentOf(releases));
+    const current = currentOf(state.kubernetesVersions);
+    if (release && release !== current) {
+      const cure =
+        minorsAhead(release, current) > 0 ? `Run: ${asTyped(home, "lab upgrade")}` : howToRemove(home, state);
+      throw new Error(`the cluster in ${home.root} runs Kubernetes ${current}, not ${release}. ${cure}`);
+    }
     const alive = isAlive(state.supervisor);
     const running = alive && (state.egress || !egress);
     if (running) onProgress(`The cluster is already running${state.egress ? ", with egress" : ""}`);
     else if (alive) onProgress("Restarting the cluster from its data, to give it egress");
     else if (state.supervisor) onProgress("The cluster had stopped; starting it again from its data");
 
-    if (!running) await fetchTools(home, simulated, options);
+    if (!running) await fetchTools(home, state, { onProgress });
     if (!simulated) onProgress("Building images");
     const image = simulated ? undefined : await shelveBuiltInImages(home, options);
     if (!running) {
@@ -66,7 +77,7 @@ export async function up(home: Home, options: UpOptions): Promise<void> {
 }
 
 /** The state of the cluster in this home, which is made if there is none. */
-async function claim(home: Home, simulated: boolean): Promise<ClusterState> {
+async function claim(home: Home, simulated: boolean, release: string): Promise<ClusterState> {
   const found = await readState(home);
   const uid = process.getuid?.() ?? 0;
   if (found?.removing) await removeCluster(home, found);
@@ -78,7 +89,7 @@ async function claim(home: Home, simulated: boolean): Promise<ClusterState> {
   }
   if (!(await isUnused(home)))
     throw new Error(`${home.cluster} holds files that are not Amarre's; move them, or choose another AMARRE_HOME`);
-  const state = { simulated, egress: false, uid, cgroups: [] };
+  const state = { simulated, egress: false, kubernetesVersions: [release], uid, cgroups: [] };
   await makeUserFolder(home.cluster);
   await writeState(home, state);
   return state;
@@ -90,8 +101,14 @@ function howToRemove(home: Home, { uid }: ClusterState): string {
 }
 
 /** The supervisor may have no network, so all that it runs is fetched here. */
-async function fetchTools(home: Home, simulated: boolean, options: FetchOptions): Promise<void> {
-  await findPrograms(["setpriv", "etcd", "kube-apiserver"], options);
+async function fetchTools(
+  home: Home,
+  { simulated, kubernetesVersions }: ClusterState,
+  options: FetchOptions,
+): Promise<void> {
+  await findPrograms(["setpriv", "etcd"], options);
+  for (const kubernetesVersion of kubernetesVersions)
+    await findProgram("kube-apiserver", { ...options, kubernetesVersion });
   const kubectl = join(home.bin, "kubectl");
   // The cache may be root's, which the user who ran sudo cannot read.
   await mkdir(home.bin, { recursive: true });

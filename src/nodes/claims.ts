@@ -11,7 +11,7 @@ export function nodeOf(claim: NodeClaim, { list }: Pick<Context<typeof Node>, "l
 /** For how long the condition has been true; undefined while it is not. */
 export function msSince(
   claim: NodeClaim,
-  type: "Launched" | "Initialized" | "Consolidatable",
+  type: "Launched" | "Drained" | "Initialized" | "Consolidatable",
   nowMs: number,
 ): number | undefined {
   const condition = trueCondition(claim, type);

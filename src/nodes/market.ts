@@ -8,6 +8,7 @@ import { NodeOverlay } from "../kinds/node-overlay.ts";
 import type { NodeClassRef, NodePool } from "../kinds/node-pool.ts";
 import type { Provider, Purchase } from "../providers/provider.ts";
 import type { Context } from "../sdk/index.ts";
+import { NodeImages } from "./lifecycle/images.ts";
 
 export const nodeClassKinds = [LocalNodeClass, EC2NodeClass, AKSNodeClass] as const;
 /** What a controller must read to ask the market. */
@@ -20,12 +21,14 @@ const mostRemembered = 32;
 /** What a provider has on offer now: its types for each pool, without the offerings that were just sold out. */
 export class Market {
   readonly provider: Provider;
+  readonly images: NodeImages;
   readonly #types = new Map<string, readonly InstanceType[]>();
   /** Until when each offering rests. Losing this in a restart costs one more refused launch. */
   readonly #soldOut = new Map<string, number>();
 
   constructor(provider: Provider) {
     this.provider = provider;
+    this.images = new NodeImages(provider);
   }
 
   /** Every type of a node class, sold out or not, at the prices that overlays give it in that pool. */
@@ -61,9 +64,9 @@ export class Market {
     }));
   }
 
-  noteSoldOut(purchases: readonly Purchase[]): void {
-    for (const { type, labels } of purchases) {
-      const key = [type.name, labels[nodeLabels.zone], labels[nodeLabels.capacityType]].join();
+  noteSoldOut(offerings: readonly Pick<Purchase, "labels">[]): void {
+    for (const { labels } of offerings) {
+      const key = [labels[nodeLabels.instanceType], labels[nodeLabels.zone], labels[nodeLabels.capacityType]].join();
       this.#soldOut.set(key, Date.now() + restMs);
     }
   }

@@ -29,7 +29,7 @@ export async function startNodesCluster() {
   const folder = await mkdtemp(join(tmpdir(), "amarre-nodes-"));
   const ending = new AbortController();
   const machines = simulatedMachines(client, ending.signal);
-  const hooks = { refuse: (_labels) => false, afterLaunch: (_claim) => undefined };
+  const hooks = { refuse: (_labels) => false, afterLaunch: (_claim) => undefined, image: (image, _nodeClass) => image };
   const fleet = await openFleet(join(folder, "machines"), {
     ...machines,
     start: (machine) =>
@@ -60,7 +60,9 @@ export async function startNodesCluster() {
     hooks.afterLaunch(claim);
     return machine;
   }
-  const operator = nodesOperator({ ...local, launch }, async (snapshot) =>
+  const images = async (nodeClass, version, signal) =>
+    (await local.images(nodeClass, version, signal)).map((image) => hooks.image(image, nodeClass));
+  const operator = nodesOperator({ ...local, launch, images }, async (snapshot) =>
     plan(structuredClone(snapshot), { mode: "provision" }),
   );
   const running = run(
@@ -71,6 +73,7 @@ export async function startNodesCluster() {
   return {
     client,
     fleet,
+    faults: machines.faults,
     hooks,
     /** A pool, and ways to use it that touch no other. */
     async pool(name, { template = {}, labels = {}, annotations = {}, ...spec } = {}) {

@@ -3,9 +3,17 @@ import { claimAnnotations, NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels, steeringAnnotation } from "../kinds/node-labels.ts";
 import { NodePool } from "../kinds/node-pool.ts";
 import { DaemonSet, Deployment } from "../kube/generated/apps.ts";
-import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
+import { Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../kube/generated/policy.ts";
-import { eventually as eventuallyWithin } from "../testing/eventually.ts";
+import {
+  allGone,
+  bindLocalVolume,
+  conditionOf,
+  eventually,
+  observations,
+  ofType,
+  oneOf,
+} from "./observations.fixture.ts";
 import { startNodesCluster } from "./operator.fixture.ts";
 
 let cluster: Awaited<ReturnType<typeof startNodesCluster>>;
@@ -14,25 +22,8 @@ beforeAll(async () => {
 });
 afterAll(() => cluster.stop());
 
-const eventually = (what, check) => eventuallyWithin(what, check, { timeoutMs: 90_000 });
-const oneOf = (key, ...values) => ({ key, operator: "In", values });
-const ofType = (...types) => ({
-  requirements: [oneOf(nodeLabels.instanceType, ...types), oneOf(nodeLabels.capacityType, "on-demand")],
-});
+const { eventOn, drainBlockedBy } = observations(() => cluster.client);
 const labelOf = (key) => (object) => object.metadata.labels[key];
-const conditionOf = (object, type) => object?.status?.conditions?.find((condition) => condition.type === type);
-const eventOn = (name, reason) =>
-  eventually(`the Event ${reason} on ${name}`, async () => {
-    const [event] = await cluster.client.list(Event, { fieldSelector: `involvedObject.name=${name},reason=${reason}` });
-    return event;
-  });
-const drainBlockedBy = (name, reason) =>
-  eventually(`the drain of ${name} to report ${reason}`, async () => {
-    const drained = conditionOf(await cluster.client.get(NodeClaim, { name }), "Drained");
-    return drained?.reason === reason && drained;
-  });
-const allGone = (pool) =>
-  eventually("the nodes to go", async () => (await pool.claims()).length + (await pool.nodes()).length === 0);
 
 describe.concurrent("the nodes operator", () => {
   test("gives pending pods nodes with the pool's labels and taints, and removes them once empty", async ({
@@ -150,22 +141,7 @@ describe.concurrent("the nodes operator", () => {
     });
     await pool.deploy(2, { cpu: "1500m" });
     const name = (await pool.running(2))[0].spec.nodeName;
-    const [accessModes, size] = [["ReadWriteOnce"], { storage: "1Gi" }];
-    const nodeAffinity = {
-      required: { nodeSelectorTerms: [{ matchExpressions: [oneOf(nodeLabels.hostname, name)] }] },
-    };
-    await client.create(PersistentVolume, {
-      metadata: { name: "kept" },
-      spec: { accessModes, capacity: size, local: { path: "/data" }, nodeAffinity },
-    });
-    await client.create(PersistentVolumeClaim, {
-      metadata: { name: "kept" },
-      spec: { accessModes, storageClassName: "", volumeName: "kept", resources: { requests: size } },
-    });
-    await eventually(
-      "the claim to bind",
-      async () => (await client.get(PersistentVolume, { name: "kept" })).status.phase === "Bound",
-    );
+    await bindLocalVolume(client, "kept", name);
     await client.delete(Deployment, { name: "data" });
     await eventually("the empty node to go", async () => (await pool.claims()).length === 1);
     expect(conditionOf(await client.get(NodeClaim, { name }), "Consolidatable")).toBeUndefined();

@@ -4,7 +4,7 @@ import type { Provider } from "../providers/provider.ts";
 import { type Operator, operator } from "../sdk/index.ts";
 import { emptiness } from "./disrupt/controller.ts";
 import { poolSize } from "./fixed/controller.ts";
-import { lifecycle } from "./lifecycle/controller.ts";
+import { lifecycleControllers } from "./lifecycle/controllers.ts";
 import { Market, marketKinds } from "./market.ts";
 import { nodeClassStatus, poolStatus } from "./pool-status.ts";
 import { provisioning } from "./provision/controller.ts";
@@ -17,7 +17,7 @@ export function nodesOperator(provider: Provider, planner: Planner): Operator {
     "amarre-nodes",
     [
       provisioning(market, planner),
-      lifecycle(market),
+      ...lifecycleControllers(market),
       emptiness,
       poolSize(market),
       surge,

@@ -5,7 +5,9 @@ import { NodePool } from "../kinds/node-pool.ts";
 import { meets } from "../planner/requirements.ts";
 import { type ConditionUpdate, type Controller, controller } from "../sdk/index.ts";
 import { toQuantities, toResources } from "./amounts.ts";
-import { type Market, marketKinds, nodeClassKinds } from "./market.ts";
+import type { Boot } from "./lifecycle/images.ts";
+import { patienceOf } from "./lifecycle/patience.ts";
+import { classOf, type Market, marketKinds, nodeClassKinds } from "./market.ts";
 
 /** Reports each pool's size, and whether it can launch anything. */
 export function poolStatus(market: Market): Controller {
@@ -21,20 +23,27 @@ export function poolStatus(market: Market): Controller {
         nodes: claims.length,
       };
       const reference = pool.spec.template.spec.nodeClassRef;
+      const boot = await market.images.bootFor(pool, classOf(reference, context), context);
       const Ready = market.provider.serves(reference)
-        ? readiness(pool, await market.typesFor(pool, reference, context))
+        ? readiness(pool, await market.typesFor(pool, reference, context), boot)
         : {
             status: false,
             reason: "NodeClassNotServed",
             message: `spec.template.spec.nodeClassRef.kind: ${reference.kind} is not one of ${nodeClassKinds.map(({ kind }) => kind).join(", ")}`,
           };
       if (!Ready.status) context.event(Ready.reason, Ready.message ?? "", { warning: true });
-      return { status: { nodes: claims.length, resources: toQuantities(resources) }, conditions: { Ready } };
+      return {
+        status: { nodes: claims.length, resources: toQuantities(resources) },
+        conditions: { Ready },
+        again: "1m",
+      };
     },
   });
 }
 
-function readiness({ spec }: NodePool, types: readonly InstanceType[]): ConditionUpdate {
+function readiness(pool: NodePool, types: readonly InstanceType[], boot: Boot): ConditionUpdate {
+  if ("problem" in boot) return { status: false, reason: "NoNodeImage", message: boot.problem };
+  const { spec } = pool;
   const offers = types.flatMap(({ labels, offerings }) =>
     offerings.map(({ zone, capacityType }) => ({
       ...labels,
@@ -50,14 +59,7 @@ function readiness({ spec }: NodePool, types: readonly InstanceType[]): Conditio
     const message = `no instance type on offer here meets spec.template.spec.requirements as far as ${requirement.key}`;
     if (left.length === 0) return { status: false, reason: "NoInstanceType", message };
   }
-  const { expireAfter, terminationGracePeriod } = spec.template.spec;
-  const idle = [
-    ...(spec.disruption.consolidationPolicy === "WhenEmpty" ? [] : ["the consolidation of nodes that hold pods"]),
-    ...(expireAfter === "Never" ? [] : ["expireAfter"]),
-    ...(terminationGracePeriod ? ["terminationGracePeriod"] : []),
-  ];
-  const message = idle.length > 0 ? `Only empty nodes are removed. These have no effect: ${idle.join(", ")}.` : "";
-  return { status: true, reason: "Ready", message };
+  return { status: true, reason: "Ready", message: patienceOf(pool).warnings.join(" ") };
 }
 
 /** Says of each node class what the provider makes of it. */

@@ -10,7 +10,7 @@ export const standingKinds = [Pod, PersistentVolume, PersistentVolumeClaim, Stor
 export type StandingContext = Context<(typeof standingKinds)[number]>;
 
 export interface Occupied {
-  readonly claim: NodeClaim;
+  readonly claim: NodeClaim | undefined;
   readonly node: Node;
   readonly pods: readonly Pod[];
 }
@@ -51,7 +51,7 @@ export function standingsOf(
   );
   const objects = {
     nodes: nodes.map(({ node }) => node),
-    nodeClaims: nodes.map(({ claim }) => claim),
+    nodeClaims: nodes.flatMap(({ claim }) => claim ?? []),
     pods: nodes.flatMap(({ pods }) => (withOffers ? pods : pods.map(withoutOffer))),
     persistentVolumes,
     persistentVolumeClaims: [...bound, ...promised],

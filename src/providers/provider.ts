@@ -21,10 +21,42 @@ export interface Purchase {
   readonly taints: readonly Taint[];
 }
 
+/** An operating system with a kubelet. */
+export interface NodeImage {
+  readonly id: string;
+  /** Whole, such as `1.33.4`. */
+  readonly kubernetesVersion: string;
+}
+
+export interface Order {
+  /** In order of preference. */
+  readonly purchases: readonly Purchase[];
+  /** From `images`. The machine gets the first that suits its type. */
+  readonly images: readonly NodeImage[];
+  /** To be kept with the machine, so that a repeated launch tells what the first was built from. */
+  readonly classDigest: string;
+}
+
 export interface Machine extends Pick<InstanceType, "capacity" | "allocatable"> {
+  readonly claim: string;
   readonly providerId: string;
+  readonly launchedAtMs: number;
   readonly hourlyPrice: number;
   readonly labels: Labels;
+  readonly image: NodeImage | undefined;
+  readonly classDigest: string | undefined;
+}
+
+export interface Launched extends Machine {
+  /** The purchases that could not be had. */
+  readonly soldOut: readonly Purchase[];
+}
+
+/** The provider will take a machine away. */
+export interface Notice {
+  readonly providerId: string;
+  readonly deadlineMs: number;
+  readonly message: string;
 }
 
 /** None of the purchases can be had now. */
@@ -39,12 +71,18 @@ export interface Provider {
   /** What users should know about a node class, such as settings that have no effect here. */
   remarks(nodeClass: NodeClass): string;
   instanceTypes(choice: ClassChoice, signal: AbortSignal): Promise<readonly InstanceType[]>;
+  /** What new machines of a class boot now, for a version such as `1.33` or `1.33.4`. None if it cannot be had. */
+  images(nodeClass: NodeClass | undefined, kubernetesVersion: string, signal: AbortSignal): Promise<NodeImage[]>;
   /**
    * Buys the first of the purchases that can be had, or throws SoldOut. However often it is called for one claim, and
    * whatever crashes in between, there is one machine.
    */
-  launch(claim: string, purchases: readonly Purchase[], signal: AbortSignal): Promise<Machine>;
+  launch(claim: string, order: Order, signal: AbortSignal): Promise<Launched>;
   find(claim: string, signal: AbortSignal): Promise<Machine | undefined>;
+  /** Every machine that carries this cluster's tag, and no other. */
+  list(signal: AbortSignal): Promise<Machine[]>;
+  /** Hands over the notices that wait. One comes again until `take` has resolved for it, and may do so afterwards. */
+  receiveNotices(take: (notice: Notice) => Promise<void>, signal: AbortSignal): Promise<void>;
   /** Resolves once the claim's machine is gone, also when it never had one. */
   terminate(claim: string, signal: AbortSignal): Promise<void>;
 }

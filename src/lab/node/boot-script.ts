@@ -46,6 +46,8 @@ const kernelSettings = {
 
 export interface Service {
   readonly name: string;
+  /** The default is the program of that name. */
+  readonly command?: readonly string[];
   readonly args: readonly string[];
   readonly env?: Readonly<Record<string, string>>;
 }
@@ -61,8 +63,8 @@ export interface Boot {
 
 /** It prints a line and waits for one while it is plugged in, and prints another once containerd listens. */
 export function initScript({ hostname, slot, hierarchies, containerd, services }: Boot): string {
-  const start = ({ name, args, env = {} }: Service) =>
-    `keep ${commandLine([name, "env", ...Object.entries(env).map((pair) => pair.join("=")), name, ...args])} &`;
+  const start = ({ name, command = [name], args, env = {} }: Service) =>
+    `keep ${commandLine([name, "env", ...Object.entries(env).map((pair) => pair.join("=")), ...command, ...args])} &`;
   const pretend = ([name, value]: [string, number]) => `pretend ${name} ${value}`;
   return `set -e
 umask 022

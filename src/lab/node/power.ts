@@ -70,6 +70,6 @@ export async function powerOn({ disk, slot, cgroup, usr, registries }: Hardware)
     await powerOff();
     throw error;
   }
-  const into = ["--target", String(child.pid), "--mount", "--net"];
+  const into = ["--target", String(child.pid), "--mount", "--net", `--pid=/proc/${child.pid}/ns/pid_for_children`];
   return { stopped, powerOff, exec: (program, more) => run(nsenter.path, [...into, `/usr/bin/${program}`, ...more]) };
 }

@@ -17,6 +17,7 @@ import { hostsFolder, readShelf } from "../images/shelf.ts";
 import { log, persist } from "../keep-running.ts";
 import { type Machines, NoRoom } from "../machines.ts";
 import { addressOf, slots } from "../network.ts";
+import { currentOf } from "../releases.ts";
 import { readStored, writeStored } from "../stored.ts";
 import { initPath, initScript, type Service } from "./boot-script.ts";
 import { writeInto } from "./disk.ts";
@@ -24,8 +25,16 @@ import { memoryGuard } from "./memory.ts";
 import { partitionRules } from "./partition.ts";
 import { type PoweredNode, powerOn } from "./power.ts";
 import { plantSeed, prepareSeed } from "./seed.ts";
-import { containerdService, credentialPaths, kubeletSettings, kubernetesServices, systemSettings } from "./settings.ts";
-import { systemFiles } from "./system.ts";
+import {
+  containerdService,
+  credentialPaths,
+  kubeletSettings,
+  kubernetesServices,
+  systemSettings,
+  upgradeScript,
+  versionFile,
+} from "./settings.ts";
+import { installKubernetes, systemFiles } from "./system.ts";
 
 export interface Site {
   readonly home: Home;
@@ -35,6 +44,8 @@ export interface Site {
   readonly plane: Promise<ControlPlane>;
   /** containerd's way out, if there is one. */
   readonly proxyUrl: string | undefined;
+  /** Those that the control plane has run, oldest first. */
+  readonly kubernetesVersions: readonly string[];
   /** Told each time that a machine has booted. The signal fires when it stops. */
   onBoot(machine: Machine, signal: AbortSignal): void;
 }
@@ -53,7 +64,10 @@ const Placement = z.object({ slot: z.number() });
 /** A machine's name has no underscore, so these cannot clash with one. */
 const shared = { system: "_system", seed: "_seed" } as const;
 
-export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Site): Promise<Machines> {
+export async function realMachines(site: Site): Promise<Machines> {
+  const { home, cgroup, plane, proxyUrl, onBoot } = site;
+  const kubernetesVersions = [...site.kubernetesVersions];
+  let controlPlaneVersion = currentOf(kubernetesVersions);
   const folderOf = (name: string) => join(home.nodes, name);
   const diskOf = (name: string) => join(folderOf(name), "disk");
   const cgroupOf = (name: string) => childOf(cgroup, `node-${name}`);
@@ -93,7 +107,8 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
     const starting = (async () => {
       const { blocks, bsize } = await statfs(disk);
       const host = { cpu: cpus().length * 1000, memory: totalmem(), "ephemeral-storage": blocks * bsize };
-      await writeInto(disk, kubeletSettings(machine, slot, host));
+      const version = machine.kubernetesVersion ?? controlPlaneVersion;
+      await writeInto(disk, { ...kubeletSettings(machine, slot, host), [versionFile]: version });
       await writeCredentials(disk, name, slot, await plane);
       return boot(name, disk, slot, kubernetesServices(machine, slot));
     })();
@@ -144,14 +159,31 @@ export async function realMachines({ home, cgroup, plane, proxyUrl, onBoot }: Si
   }
   await rm(folderOf(shared.system), { recursive: true, force: true });
   await writeFiles(await systemFiles(), folderOf(shared.system), cacheFolder());
+  for (const version of kubernetesVersions) await installKubernetes(folderOf(shared.system), version);
   const images = (await readShelf(home)).map(({ image }) => image);
   await prepareSeed(folderOf(shared.seed), images, (disk) => boot("seed", disk, freeSlot(), []));
 
   return {
-    host: { simulated: false, largest: { arch: hostArch, millicpu: cpus().length * 1000, memoryBytes: totalmem() } },
+    host: {
+      simulated: false,
+      kubernetesVersions,
+      largest: { arch: hostArch, millicpu: cpus().length * 1000, memoryBytes: totalmem() },
+    },
     faults,
     async start(machine) {
       await switchOn(machine, taken.get(machine.name) ?? (await makeDisk(machine.name)), new AbortController());
+    },
+    async upgrade(version, upgradeControlPlane) {
+      if (!kubernetesVersions.includes(version)) {
+        await installKubernetes(folderOf(shared.system), version);
+        kubernetesVersions.push(version);
+      }
+      await upgradeControlPlane();
+      controlPlaneVersion = version;
+      for (const { machine, node, removed } of running.values()) {
+        if (machine.kubernetesVersion || removed.signal.aborted) continue;
+        await (await node).exec("sh", ["-c", upgradeScript, version]);
+      }
     },
     async remove(name) {
       await switchOff(name);

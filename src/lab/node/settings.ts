@@ -5,7 +5,7 @@ import type { Machine } from "../../providers/local/machine-api.ts";
 import { sandboxImage } from "../images/built-in.ts";
 import { addressOf, gateway, podRange, podRangeOf } from "../network.ts";
 import { containerdSocket, hostsPath, type Service } from "./boot-script.ts";
-import { trustedAuthorities } from "./system.ts";
+import { kubernetesFolder, trustedAuthorities } from "./system.ts";
 
 export const credentialPaths = {
   authority: "/etc/node/ca.crt",
@@ -16,6 +16,7 @@ export const credentialPaths = {
 } as const;
 const containerdConfig = "/etc/containerd/config.toml";
 const kubeletConfig = "/etc/node/kubelet.json";
+export const versionFile = "/etc/node/kubernetes-version";
 /** A /24 holds no more. */
 const mostPods = 250;
 
@@ -124,11 +125,19 @@ export function kubernetesServices(machine: Machine, slot: number): Service[] {
     // Otherwise it waits, with growing pauses, for the Node to have an address.
     "bind-address": addressOf(slot),
   });
-  return [
-    { name: "kubelet", args: kubelet },
-    { name: "kube-proxy", args: proxy },
-  ];
+  // The version is read at each start, so that a running node can be upgraded.
+  const start = `echo $$ > "/run/$0.pid"; exec "${kubernetesFolder}/$(cat ${versionFile})/$0" "$@"`;
+  return Object.entries({ kubelet, "kube-proxy": proxy }).map(([name, args]) => ({
+    name,
+    command: ["sh", "-c", start, name],
+    args,
+  }));
 }
+
+/** Run in a node, with a version as `$0`: has its kubelet and kube-proxy start again as that version. Pods run on. */
+export const upgradeScript = `[ "$(cat ${versionFile})" = "$0" ] && exit
+echo "$0" > ${versionFile}
+kill $(cat /run/kubelet.pid /run/kube-proxy.pid) || true`;
 
 const { zone, region, instanceType, arch, os, hostname } = nodeLabels;
 const selfAssigned: readonly string[] = [zone, region, instanceType, arch, os, hostname];

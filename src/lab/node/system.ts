@@ -2,18 +2,19 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import {
+  cacheFolder,
   type FetchOptions,
   findCniPlugins,
   findProgram,
   type Program,
   type ProgramName,
 } from "../../control-plane/toolchain.ts";
-import { copyOf, type Files } from "../../image/files.ts";
+import { copyOf, type Files, linkOrCopy } from "../../image/files.ts";
 import { installed, shellSystem } from "../../image/programs.ts";
 
 export const trustedAuthorities = "/usr/share/ca-certificates.crt";
 const programs = [
-  ...(["kubelet", "kube-proxy", "containerd", "ctr", "containerd-shim-runc-v2", "runc", "nft"] as const),
+  ...(["containerd", "ctr", "containerd-shim-runc-v2", "runc", "nft"] as const),
   ...(["mount", "umount", "losetup", "blkid", "tini-static"] as const),
 ];
 const cniPlugins = ["ptp", "host-local", "loopback"];
@@ -43,4 +44,15 @@ export async function systemFiles(options: FetchOptions = {}): Promise<Files> {
     ...(await installed({ ...found, ...plugins })),
     ...(authorities && { [trustedAuthorities]: copyOf(authorities) }),
   };
+}
+
+/** Holds a folder for each version, with its kubelet and kube-proxy. */
+export const kubernetesFolder = "/usr/lib/kubernetes";
+
+/** Adds a version that has been fetched to the system under `root`. Running nodes see it at once. */
+export async function installKubernetes(root: string, kubernetesVersion: string): Promise<void> {
+  for (const name of ["kubelet", "kube-proxy"] as const) {
+    const { path } = await findProgram(name, { kubernetesVersion });
+    await linkOrCopy(path, join(root, kubernetesFolder, kubernetesVersion, name), cacheFolder());
+  }
 }

@@ -6,6 +6,7 @@ import { setMaxListeners } from "node:events";
 import type { Client } from "../../kube/client.ts";
 import { createLogger, type Logger } from "../../sdk/log.ts";
 import type { Machines } from "../machines.ts";
+import { releases } from "../releases.ts";
 import { simulateNodes } from "./nodes.ts";
 import { simulatePods } from "./pods.ts";
 
@@ -27,7 +28,8 @@ export function simulatedMachines(client: Client, signal: AbortSignal, options: 
   const silence = async (name: string) => nodes.switchOff(name);
   const resume = async (name: string) => nodes.resume(name);
   return {
-    host: { simulated: true },
+    host: { simulated: true, kubernetesVersions: [...releases] },
+    upgrade: (_version, upgradeControlPlane) => upgradeControlPlane(),
     // All that such a node does is talk to the API server.
     faults: {
       kill: silence,

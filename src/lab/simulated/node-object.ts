@@ -34,7 +34,7 @@ export function nodeOf(machine: Machine, address: string, now: Date): DraftOf<ty
         operatingSystem,
         osImage: "Simulated: no container runs",
         containerRuntimeVersion: "simulated://1",
-        kubeletVersion: `v${defaultKubernetesVersion}`,
+        kubeletVersion: `v${machine.kubernetesVersion ?? defaultKubernetesVersion}`,
         kubeProxyVersion: "",
         kernelVersion: "",
         machineID: "",

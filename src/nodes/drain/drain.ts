@@ -1,49 +1,103 @@
-import type { NodeClaim } from "../../kinds/node-claim.ts";
+import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
 import { type Node, Pod } from "../../kube/generated/core.ts";
+import { VolumeAttachment } from "../../kube/generated/storage.ts";
 import { keyOf } from "../../kube/kind.ts";
-import { type Context, isApiError, type Stored } from "../../sdk/index.ts";
+import type { Labels } from "../../kube/selector.ts";
+import { type Context, Handover, isApiError, type Stored, trueCondition } from "../../sdk/index.ts";
 import { setTaintedToGo, taintedAtMs, taintSettleMs } from "../claims.ts";
+import { answersTo, isBeingHandedOver } from "../disrupt/handovers.ts";
 import { inParallel } from "../in-parallel.ts";
-import { livePodsOn, podsOn, type standingKinds, standingsOf } from "../standing.ts";
-import { nextToLeave } from "./order.ts";
+import { isInterrupted } from "../lifecycle/removal.ts";
+import { livePodsOn, standingKinds } from "../standing.ts";
+import { deadlineOf, lastGraceSeconds } from "./deadline.ts";
+import { type Holds, holdsOn } from "./holds.ts";
+import { allToLeave, nextToLeave } from "./order.ts";
 
-type DrainContext = Context<(typeof standingKinds)[number], typeof Node>;
+export const drainKinds = [...standingKinds, NodeClaim, Handover, VolumeAttachment] as const;
+export const drainRules = [
+  { apiGroups: [""], resources: ["pods/eviction"], verbs: ["create"] },
+  { apiGroups: [""], resources: ["pods"], verbs: ["delete"] },
+];
+export type DrainContext = Context<(typeof drainKinds)[number], typeof Node>;
 
 export interface Blocker {
-  readonly reason: "LocalVolume" | "DoNotDisrupt" | "EvictionRefused" | "Draining";
+  readonly reason: "LocalVolume" | "Handover" | "DoNotDisrupt" | "EvictionRefused" | "Draining";
   readonly message: string;
 }
 
-/** Takes the next step in emptying a node. Undefined means that nothing of value is left on it. */
+/** A machine keeps its disks even if its Node was deleted by force. */
+interface Unregistered {
+  readonly name: string;
+  readonly labels: Labels;
+}
+
+/** For provisioning to answer a notice: its batch closes after 1 s. */
+const replacementPlannedMs = 4000;
+
+/**
+ * Takes the next step in emptying a node. Undefined means that it may go. That is never so while it holds a local
+ * volume, whatever the deadline: only a provider that takes the machine back ends such a wait.
+ */
 export async function drain(
-  claim: NodeClaim,
-  node: Stored<Node> | undefined,
+  claim: NodeClaim | undefined,
+  node: Stored<Node> | Unregistered,
   context: DrainContext,
 ): Promise<Blocker | undefined> {
-  const known = node ?? standIn(claim);
-  const pods = podsOn(known, context);
-  const pins = standingsOf([{ claim, node: known, pods }], context).get(known.metadata.name)?.pins ?? [];
-  const volume = pins.find(({ rule }) => rule === "LocalVolume");
-  // The volume's pod can run nowhere else, so it must be able to start here again.
-  if (node) await setTaintedToGo(node, !volume, context);
-  if (volume)
-    return { reason: "LocalVolume", message: `${volume.message}. The node goes once that volume is deleted.` };
-  if (!node) return undefined;
+  const holds = holdsOn(claim, "metadata" in node ? node : standIn(node), context);
+  const [volume] = holds.volumes;
+  const held: Blocker | undefined = volume && {
+    reason: "LocalVolume",
+    message: `${volume.message}. The node goes once that volume is deleted.`,
+  };
+  if (!("metadata" in node)) return held;
+  const moving = claim && handoverUnderWay(claim, holds, context);
+  const staying = held && !isInterrupted(claim);
+  // Unless it is being moved, the volume's pod can run nowhere else, so it must be able to start here again.
+  await setTaintedToGo(node, !staying || moving !== undefined, context);
+  if (staying) return moving ?? held;
+  const blocker = await removePods(claim, node, holds, context);
+  return held ? (moving ?? blocker ?? held) : blocker?.reason === "Draining" ? (moving ?? blocker) : blocker;
+}
 
+function standIn({ name, labels }: Unregistered): Node {
+  return { apiVersion: "v1", kind: "Node", metadata: { name, labels: { ...labels, [nodeLabels.hostname]: name } } };
+}
+
+function handoverUnderWay(claim: NodeClaim, { pods }: Holds, context: DrainContext): Blocker | undefined {
+  const awaited = answersTo(claim, context).find(({ state }) => state === "Awaited");
+  if (awaited) return { reason: "Handover", message: awaited.message };
+  const pod = pods.find((each) => isBeingHandedOver(claim, each, context));
+  return pod && { reason: "Handover", message: `Pod/${keyOf(pod.metadata)} is to be handed over` };
+}
+
+async function removePods(
+  claim: NodeClaim | undefined,
+  node: Stored<Node>,
+  { pods, volumes, doNotDisrupt }: Holds,
+  context: DrainContext,
+): Promise<Blocker | undefined> {
   const [sinceMs, nowMs] = [taintedAtMs(node), Date.now()];
+  const deadline = claim && deadlineOf(claim);
+  if (deadline && nowMs >= deadline.atMs) return undefined;
   const settling: Blocker = { reason: "Draining", message: "no new pod is admitted" };
   if (sinceMs === undefined) return settling;
-  const next = nextToLeave(pods, sinceMs, nowMs);
-  if (next.length === 0) {
+  const next = new Set(nextToLeave(pods, sinceMs, nowMs));
+  if (next.size === 0) {
     const quiet =
-      nowMs - sinceMs >= taintSettleMs && nextToLeave(await livePodsOn(node, context), sinceMs, nowMs).length === 0;
+      nowMs - sinceMs >= taintSettleMs && allToLeave(await livePodsOn(node, context), sinceMs, nowMs).length === 0;
     return quiet ? undefined : settling;
   }
-  let blocker: Blocker = { reason: "Draining", message: `waiting for ${next.length} of its pods to stop` };
-  await inParallel(next, async (pod) => {
-    if (pod.metadata.deletionTimestamp) return;
-    const pin = pins.find(({ rule, object }) => rule === "DoNotDisrupt" && object === `Pod/${keyOf(pod.metadata)}`);
+  const awaitsRoom = claim && isInterrupted(claim) ? replacementsAwaited(claim, nowMs, context) : () => false;
+  let blocker: Blocker = { reason: "Draining", message: `waiting for ${next.size} of its pods to stop` };
+  await inParallel(allToLeave(pods, sinceMs, nowMs), async (pod) => {
+    const handedOver = claim !== undefined && isBeingHandedOver(claim, pod, context);
+    // It may be the source of the copy that saves the volume.
+    if (pod.metadata.deletionTimestamp || (handedOver && volumes.length > 0)) return;
+    const graceSeconds = deadline && lastGraceSeconds(pod, deadline, nowMs);
+    if (graceSeconds) return deleteInTime(pod, graceSeconds, context);
+    if (handedOver || !next.has(pod) || awaitsRoom(pod)) return;
+    const pin = doNotDisrupt.find(({ object }) => object === `Pod/${keyOf(pod.metadata)}`);
     const refusal: Blocker | undefined = pin
       ? { reason: "DoNotDisrupt", message: pin.message }
       : await evict(pod, context);
@@ -52,14 +106,27 @@ export async function drain(
   return blocker;
 }
 
-/** A machine keeps its disks even if its Node was deleted by force. */
-function standIn({ metadata, status }: NodeClaim): Node {
-  const name = status?.nodeName ?? metadata.name;
-  return {
-    apiVersion: "v1",
-    kind: "Node",
-    metadata: { name, labels: { ...metadata.labels, [nodeLabels.hostname]: name } },
-  };
+/** Under a notice, a pod serves on while the node that is to take it starts. */
+function replacementsAwaited({ metadata }: NodeClaim, nowMs: number, { list }: DrainContext): (pod: Pod) => boolean {
+  if (nowMs - Date.parse(metadata.deletionTimestamp ?? "") < replacementPlannedMs) return () => true;
+  const starting = list(NodeClaim).filter(
+    (other) => !other.metadata.deletionTimestamp && !trueCondition(other, "Initialized"),
+  );
+  const planned = new Set(starting.flatMap((other) => plannedPodsOf(other) ?? []));
+  return (pod) => planned.has(keyOf(pod.metadata));
+}
+
+async function deleteInTime(pod: Stored<Pod>, mostSeconds: number, context: DrainContext): Promise<void> {
+  const { metadata, spec } = pod;
+  const gracePeriodSeconds = Math.min(mostSeconds, spec?.terminationGracePeriodSeconds || 1);
+  try {
+    await context.client.delete(Pod, metadata, { uid: metadata.uid, gracePeriodSeconds, signal: context.signal });
+  } catch (error) {
+    if (isApiError(error, 409)) return;
+    throw error;
+  }
+  const message = `deleted without regard to disruption budgets, so as to stop before Node ${spec?.nodeName} goes`;
+  context.event("DeadlineReached", message, { on: pod, warning: true });
 }
 
 async function evict(pod: Stored<Pod>, { client, signal }: DrainContext): Promise<Blocker | undefined> {

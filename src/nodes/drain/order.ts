@@ -11,15 +11,19 @@ const stuckAfterMs = 60_000;
  * each may need those after it to shut down. None means that the node is drained.
  */
 export function nextToLeave<P extends Pod>(pods: readonly P[], taintedAtMs: number, nowMs: number): P[] {
-  const leaving = pods.filter((pod) => {
+  const leaving = allToLeave(pods, taintedAtMs, nowMs);
+  const first = Math.min(...leaving.map(rank));
+  return leaving.filter((pod) => rank(pod) === first);
+}
+
+export function allToLeave<P extends Pod>(pods: readonly P[], taintedAtMs: number, nowMs: number): P[] {
+  return pods.filter((pod) => {
     const stuck = nowMs - Date.parse(pod.metadata.deletionTimestamp ?? "") > stuckAfterMs;
     const isStatic = pod.metadata.ownerReferences?.some(({ kind }) => kind === "Node");
     // A pod that tolerates our taint may come straight back, so a daemon is never evicted and any other only once.
     const returned = isResident(pod) || Date.parse(pod.metadata.creationTimestamp ?? "") > taintedAtMs;
     return !hasEnded(pod) && !stuck && !isStatic && !(returned && toleratesDrain(pod));
   });
-  const first = Math.min(...leaving.map(rank));
-  return leaving.filter((pod) => rank(pod) === first);
 }
 
 function rank(pod: Pod): number {

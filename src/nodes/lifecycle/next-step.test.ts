@@ -16,18 +16,18 @@ const node = ({ ready = "True", taints = [], allocatable = {} } = {}) => ({
 });
 
 test("a launch gets five minutes, and the machine fifteen to join and start", () => {
-  expect(nextLifeStep(claim([]), undefined, minutes(4)).kind).toBe("launch");
-  expect(nextLifeStep(claim([]), undefined, minutes(6)).reason).toBe("LaunchTimedOut");
-  expect(nextLifeStep(claim(), undefined, minutes(14)).kind).toBe("await-node");
-  expect(nextLifeStep(claim(), undefined, minutes(16)).reason).toBe("RegistrationTimedOut");
-  expect(nextLifeStep(claim(), node({ ready: "False" }), minutes(16)).reason).toBe("InitializationTimedOut");
+  expect(nextLifeStep(claim([]), undefined, "15m", minutes(4)).kind).toBe("launch");
+  expect(nextLifeStep(claim([]), undefined, "15m", minutes(6)).reason).toBe("LaunchTimedOut");
+  expect(nextLifeStep(claim(), undefined, "15m", minutes(14)).kind).toBe("await-node");
+  expect(nextLifeStep(claim(), undefined, "15m", minutes(16)).reason).toBe("RegistrationTimedOut");
+  expect(nextLifeStep(claim(), node({ ready: "False" }), "15m", minutes(16)).reason).toBe("InitializationTimedOut");
 });
 
 test("a node is initialised only when Ready, rid of its startup taints, and offering its devices", () => {
   const taint = { key: "cni", effect: "NoExecute" };
   const wanted = claim(["Launched"], { startupTaints: [taint], resources: { requests: { "nvidia.com/gpu": "1" } } });
-  expect(nextLifeStep(wanted, node({ ready: "False" }), 0).reason).toBe("NodeNotReady");
-  expect(nextLifeStep(wanted, node({ taints: [taint] }), 0).reason).toBe("StartupTaint");
-  expect(nextLifeStep(wanted, node(), 0).reason).toBe("ResourceMissing");
-  expect(nextLifeStep(wanted, node({ allocatable: { "nvidia.com/gpu": "1" } }), 0).kind).toBe("initialize");
+  expect(nextLifeStep(wanted, node({ ready: "False" }), "15m", 0).reason).toBe("NodeNotReady");
+  expect(nextLifeStep(wanted, node({ taints: [taint] }), "15m", 0).reason).toBe("StartupTaint");
+  expect(nextLifeStep(wanted, node(), "15m", 0).reason).toBe("ResourceMissing");
+  expect(nextLifeStep(wanted, node({ allocatable: { "nvidia.com/gpu": "1" } }), "15m", 0).kind).toBe("initialize");
 });

@@ -1,5 +1,6 @@
 import type { NodeClaim } from "../../kinds/node-claim.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
+import { durationMs } from "../../kube/duration.ts";
 import type { Node } from "../../kube/generated/core.ts";
 import { trueCondition } from "../../sdk/index.ts";
 import { toResources } from "../amounts.ts";
@@ -13,10 +14,13 @@ export type LifeStep =
   | { readonly kind: "give-up"; readonly reason: string; readonly message: string };
 
 const launchWithinMs = 5 * 60_000;
-const startWithinMs = 15 * 60_000;
 
-export function nextLifeStep(claim: NodeClaim, node: Node | undefined, nowMs: number): LifeStep {
+/** `startTimeout` is a duration, such as `15m`. */
+export function nextLifeStep(claim: NodeClaim, node: Node | undefined, startTimeout: string, nowMs: number): LifeStep {
   const giveUp = (reason: string, message: string): LifeStep => ({ kind: "give-up", reason, message });
+  const { reason, message = "" } = claim.status?.removal ?? {};
+  if (reason) return giveUp(reason, message);
+  const startWithinMs = durationMs(startTimeout);
   const launchedForMs = msSince(claim, "Launched", nowMs);
   if (launchedForMs === undefined) {
     const late = nowMs - Date.parse(claim.metadata.creationTimestamp ?? "") > launchWithinMs;
@@ -25,7 +29,7 @@ export function nextLifeStep(claim: NodeClaim, node: Node | undefined, nowMs: nu
   if (!node) {
     if (trueCondition(claim, "Registered")) return giveUp("NodeDeleted", "its Node is gone");
     if (launchedForMs <= startWithinMs) return { kind: "await-node" };
-    return giveUp("RegistrationTimedOut", "its machine did not join the cluster within 15 minutes");
+    return giveUp("RegistrationTimedOut", `its machine did not join the cluster within ${startTimeout}`);
   }
   const { name, labels = {}, deletionTimestamp } = node.metadata;
   if (deletionTimestamp) return giveUp("NodeDeleted", `Node ${name} was deleted`);
@@ -36,7 +40,7 @@ export function nextLifeStep(claim: NodeClaim, node: Node | undefined, nowMs: nu
   const obstacle = obstacleTo(claim, node);
   if (!obstacle) return { kind: "initialize" };
   if (launchedForMs <= startWithinMs) return { kind: "await-start", ...obstacle };
-  return giveUp("InitializationTimedOut", `after 15 minutes, ${obstacle.message}`);
+  return giveUp("InitializationTimedOut", `after ${startTimeout}, ${obstacle.message}`);
 }
 
 interface Obstacle {

@@ -8,6 +8,7 @@ import { inParallel } from "../in-parallel.ts";
 import type { Market } from "../market.ts";
 import { needsNode } from "../pods.ts";
 import { Batch } from "./batch.ts";
+import { displacedPods } from "./displaced.ts";
 import { createClaim, newClaim } from "./new-claim.ts";
 import { observe, type ProvisionContext, provisionKinds } from "./observe.ts";
 import { crowdOf, nextOpeningStep } from "./opening.ts";
@@ -36,7 +37,8 @@ export function provisioning(market: Market, planner: Planner): Controller {
       const newNodes = steering.newNodes(waiting, context);
       const crowd = crowdOf(newNodes, waiting.size);
       const planned = new Set(newNodes.flatMap((node) => node.planned));
-      const unplanned = pods.filter(({ metadata }) => !planned.has(keyOf(metadata)));
+      const displaced = displacedPods(context);
+      const unplanned = [...pods, ...displaced].filter(({ metadata }) => !planned.has(keyOf(metadata)));
       const nowMs = performance.now();
       const remainingMs = batch.remainingMs(
         unplanned.map(({ metadata }) => metadata.uid),
@@ -51,7 +53,11 @@ export function provisioning(market: Market, planner: Planner): Controller {
       if (launching || newNodes.some((node) => nextOpeningStep(node, crowd) === "bind")) {
         const plan = await planner(await observe(market, context), context.signal);
         if (launching) {
-          await launch(plan, waiting, context);
+          await launch(
+            plan,
+            new Map([...waiting, ...displaced.map((pod) => [keyOf(pod.metadata), pod] as const)]),
+            context,
+          );
           batch.close();
           last = { atMs: performance.now(), fleet };
         }
@@ -77,7 +83,7 @@ async function launch(plan: Plan, waiting: Waiting, context: ProvisionContext): 
   };
   for (const { pod, reason } of plan.unschedulable) tell(pod, "NoNodeFits", reason, true);
 
-  // Pods of a node that is draining share a launch, but only a pod that really waits justifies one.
+  // Pods of a node that is draining share a launch, but only a pod that waits, or is under notice, justifies one.
   const needed = plan.launch.filter(({ pods }) => pods.some((pod) => waiting.has(pod)));
   await inParallel(needed, async (planned) => {
     const { nodePool, instanceType, capacityType, zone, hourlyPrice, pods } = planned;

@@ -17,7 +17,7 @@ import { hasEnded } from "../../kube/pod.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 import type { Context, KubeObject } from "../../sdk/index.ts";
 import { withMoves } from "../disrupt/held-room.ts";
-import { type Market, marketKinds } from "../market.ts";
+import { classOf, type Market, marketKinds } from "../market.ts";
 import { needsNode } from "../pods.ts";
 import { standingKinds } from "../standing.ts";
 
@@ -34,7 +34,8 @@ export async function observe(market: Market, context: ProvisionContext, more: C
   const types = new Map<string, readonly InstanceType[]>();
   for (const pool of nodePools) {
     const all = await market.typesFor(pool, pool.spec.template.spec.nodeClassRef, context);
-    types.set(pool.metadata.name, market.withoutSoldOut(all));
+    const boot = await market.images.bootFor(pool, classOf(pool.spec.template.spec.nodeClassRef, context), context);
+    types.set(pool.metadata.name, "problem" in boot ? [] : market.withoutSoldOut(all));
   }
   const held = new Set(
     list(NodeClaim)
@@ -65,6 +66,7 @@ export async function observe(market: Market, context: ProvisionContext, more: C
 
 /** Such a node is not drained, so its pods need no other place. */
 function isHeldByVolume({ status }: NodeClaim): boolean {
+  if (status?.removal?.reason === "Interrupted") return false;
   return status?.conditions?.some(({ type, reason }) => type === "Drained" && reason === "LocalVolume") ?? false;
 }
 

@@ -3,6 +3,7 @@
  *
  *     GET    /v1/host            Host
  *     GET    /v1/machines        Machine[], the system node left out
+ *     GET    /v1/notices         Machine[], those that have a `cutOffAt`
  *     GET    /v1/machines/NAME   Machine, or 404
  *     PUT    /v1/machines/NAME   MachineRequest -> Machine. A second PUT returns the first one's machine.
  *                                507 when the host has no room for it.
@@ -16,6 +17,8 @@ const resources = z.record(z.string(), z.number().nonnegative());
 
 export const Host = z.object({
   simulated: z.boolean(),
+  /** Those that a machine can run. */
+  kubernetesVersions: z.array(z.string()),
   /** What the largest machine can be. Absent when nodes are simulated: those can be any type. */
   largest: z.object({ arch: z.string(), millicpu: z.number(), memoryBytes: z.number() }).optional(),
 });
@@ -28,6 +31,8 @@ export const MachineRequest = z.object({
   /** In the units of `Resources`. */
   capacity: resources,
   allocatable: resources,
+  /** One of the host's. Without it, the machine boots with the control plane's. */
+  kubernetesVersion: z.string().optional(),
   /** The provider's own notes, returned unchanged. */
   tags: z.record(z.string(), z.string()),
 });
@@ -38,6 +43,8 @@ export const Machine = MachineRequest.extend({
   /** The Node's `spec.providerID`: `amarre://NAME`. */
   providerId: z.string(),
   launchedAt: z.iso.datetime(),
+  /** Set by `amarre lab interrupt`: the machine and its disks go at this time. */
+  cutOffAt: z.iso.datetime().optional(),
 });
 export type Machine = z.infer<typeof Machine>;
 

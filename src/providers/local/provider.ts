@@ -1,9 +1,11 @@
+import { z } from "zod";
 import { cloudOf, instanceTypesFor } from "../../catalog/instance-types.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
 import { Client, ignoreNotFound } from "../../kube/client.ts";
 import { cachedCredentials } from "../../kube/connection.ts";
 import { isApiError } from "../../kube/errors.ts";
-import { type Machine, type Provider, SoldOut } from "../provider.ts";
+import { newestOf } from "../../kube/version.ts";
+import { type Machine, type Provider, type Purchase, SoldOut } from "../provider.ts";
 import * as api from "./machine-api.ts";
 
 export interface MachineApiAccess {
@@ -12,7 +14,9 @@ export interface MachineApiAccess {
   readonly ca: string;
 }
 
-const priceTag = "hourly-price";
+const tagKeys = { cluster: "cluster", price: "hourly-price", image: "image", classDigest: "class-digest" } as const;
+/** Each embedded cluster has a machine API of its own, so one name serves them all. */
+const clusterName = "amarre";
 /** Booting or wiping a node takes seconds, but many may be waiting their turn. */
 const timeoutMs = 100_000;
 
@@ -25,7 +29,10 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
     credentials: cachedCredentials(async () => ({ token })),
   });
   const pathOf = (claim: string): string => `/v1/machines/${encodeURIComponent(claim)}`;
-  let host: api.Host | undefined;
+  const readHost = async (signal: AbortSignal): Promise<api.Host> =>
+    api.Host.parse(await client.request({ path: "/v1/host", signal }));
+  const readMachines = async (path: string, signal: AbortSignal): Promise<api.Machine[]> =>
+    z.array(api.Machine).parse(await client.request({ path, signal }));
 
   return {
     serves: (reference) => cloudOf(reference) !== undefined,
@@ -34,8 +41,7 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
         ? "Nodes are machines of the embedded cluster, with EC2's type names and prices."
         : "Nodes are machines of the embedded cluster, with this cloud's type names and prices. Settings that size a node apply; those for images, networks, identity, user data and tags have no effect.",
     async instanceTypes({ reference, ...choice }, signal) {
-      host ??= api.Host.parse(await client.request({ path: "/v1/host", signal }));
-      const { largest } = host;
+      const { largest } = await readHost(signal);
       const types = instanceTypesFor(reference, choice);
       if (!largest) return types;
       // A real node is the host made smaller: it has no more cores, memory or kinds of device than the host.
@@ -47,32 +53,73 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
           !Object.entries(others).some(([resource, amount]) => amount > 0 && /gpu|neuron|gaudi/.test(resource)),
       );
     },
-    async launch(claim, purchases, signal) {
+    async images(_nodeClass, wanted, signal) {
+      const kubernetesVersion = newestOf((await readHost(signal)).kubernetesVersions, wanted);
+      return kubernetesVersion ? [{ id: `lab-${kubernetesVersion}`, kubernetesVersion }] : [];
+    },
+    async launch(claim, { purchases, images: [image], classDigest }, signal) {
       let refusal = "nothing is on offer";
-      let refusedBytes = Number.POSITIVE_INFINITY;
-      for (const { type, hourlyPrice, labels, taints } of purchases) {
-        const { capacity, allocatable } = type;
-        // The host refuses for lack of room, so only a smaller machine is worth another try.
-        if ((capacity.memory ?? 0) >= refusedBytes) continue;
-        const body = { labels, taints, capacity, allocatable, tags: { [priceTag]: String(hourlyPrice) } };
-        try {
-          return machineOf(await client.request({ method: "PUT", path: pathOf(claim), body, signal, timeoutMs }));
-        } catch (error) {
-          if (!isApiError(error, 507)) throw error;
-          [refusal, refusedBytes] = [error.message, capacity.memory ?? 0];
+      const soldOut: Purchase[] = [];
+      for (const purchase of purchases) {
+        if (!soldOut.some((refused) => rulesOut(refused, purchase))) {
+          const { type, hourlyPrice, labels, taints } = purchase;
+          const { capacity, allocatable } = type;
+          const tags = {
+            [tagKeys.cluster]: clusterName,
+            [tagKeys.price]: String(hourlyPrice),
+            [tagKeys.image]: image?.id,
+            [tagKeys.classDigest]: classDigest,
+          };
+          const body = { labels, taints, capacity, allocatable, tags, kubernetesVersion: image?.kubernetesVersion };
+          try {
+            const reply = await client.request({ method: "PUT", path: pathOf(claim), body, signal, timeoutMs });
+            return { ...machineOf(reply), soldOut };
+          } catch (error) {
+            if (!isApiError(error, 507)) throw error;
+            refusal = error.message;
+          }
         }
+        soldOut.push(purchase);
       }
       throw new SoldOut(refusal);
     },
     find: (claim, signal) => client.request({ path: pathOf(claim), signal }).then(machineOf, ignoreNotFound),
+    async list(signal) {
+      const machines = await readMachines("/v1/machines", signal);
+      return machines.filter(({ tags }) => tags[tagKeys.cluster] === clusterName).map(machineOf);
+    },
+    async receiveNotices(take, signal) {
+      const noticed = await readMachines("/v1/notices", signal);
+      const message = "its machine is being taken back";
+      await Promise.all(
+        noticed.map(({ providerId, cutOffAt = "" }) => take({ providerId, deadlineMs: Date.parse(cutOffAt), message })),
+      );
+    },
     async terminate(claim, signal) {
       await client.request({ method: "DELETE", path: pathOf(claim), signal, timeoutMs });
     },
   };
 }
 
+/** The host refuses for lack of room, so in one zone and capacity type only a smaller machine is worth another try. */
+function rulesOut(refused: Purchase, next: Purchase): boolean {
+  const alike = [nodeLabels.zone, nodeLabels.capacityType].every((key) => refused.labels[key] === next.labels[key]);
+  return alike && (next.type.capacity.memory ?? 0) >= (refused.type.capacity.memory ?? 0);
+}
+
 function machineOf(reply: unknown): Machine {
-  const { providerId, labels, capacity, allocatable, tags } = api.Machine.parse(reply);
-  const hourlyPrice = Number(tags[priceTag] ?? 0);
-  return { providerId, hourlyPrice, labels, capacity, allocatable };
+  const { name, providerId, launchedAt, labels, capacity, allocatable, tags, kubernetesVersion } =
+    api.Machine.parse(reply);
+  const id = tags[tagKeys.image];
+  return {
+    claim: name,
+    providerId,
+    launchedAtMs: Date.parse(launchedAt),
+    hourlyPrice: Number(tags[tagKeys.price] ?? 0),
+    labels,
+    capacity,
+    allocatable,
+    image: id && kubernetesVersion ? { id, kubernetesVersion } : undefined,
+    classDigest: tags[tagKeys.classDigest],
+  };
 }
