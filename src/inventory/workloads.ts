@@ -1,5 +1,6 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { walClaimName } from "../kinds/cluster-names.ts";
+import { isHibernating } from "../kinds/cluster-operations.ts";
 import { clusterShape } from "../kinds/cluster-shape.ts";
 import { type Storage, sizeOf } from "../kinds/cluster-storage.ts";
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from "../kube/generated/apps.ts";
@@ -130,7 +131,7 @@ function clusterDemand(cluster: Cluster): Demand {
   const sized = (volume: Storage): Storage => (sizeOf(volume) ? volume : { ...volume, size: "1Gi" });
   const spec = { ...cluster.spec, instances: 1, storage: sized(storage), walStorage: walStorage && sized(walStorage) };
   const { template, claim, walClaim } = clusterShape({ metadata: cluster.metadata, spec });
-  const asleep = cluster.metadata.annotations?.["cnpg.io/hibernation"] === "on";
+  const asleep = isHibernating(cluster);
   const claimTemplates = [{ name: "pgdata", spec: claim }, ...(walClaim ? [{ name: "pg-wal", spec: walClaim }] : [])];
   return {
     object: cluster,

@@ -1,5 +1,6 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { changeFaults, clusterFaults, clusterWarnings } from "../kinds/cluster-faults.ts";
+import { operationFaults } from "../kinds/cluster-operations.ts";
 import { Database } from "../kinds/database.ts";
 import { DatabaseRole } from "../kinds/database-role.ts";
 import { catalogFaults, catalogKinds } from "../kinds/image-catalog.ts";
@@ -34,6 +35,16 @@ export const specValidators = [
     validate(cluster, { old, warn }) {
       for (const warning of clusterWarnings(cluster, old)) warn(warning);
       return verdictOn(old ? changeFaults(old, cluster) : clusterFaults(cluster));
+    },
+  }),
+  validator(Cluster, {
+    name: "cluster-annotations",
+    // Annotations can be changed while the operator is down. The status reports what gets past.
+    failurePolicy: "Ignore",
+    timeout: "2s",
+    validate(cluster, { old }) {
+      const known = new Set(old ? operationFaults(old) : []);
+      return verdictOn([...operationFaults(cluster)].filter((fault) => !known.has(fault)));
     },
   }),
   ...catalogKinds.map((kind) =>

@@ -224,9 +224,10 @@ export class ProcessKubelet {
     // Like the kubelet, it looks again only now and then.
     if ((await readdir(target)).length === 7 && Math.random() < 0.9) return;
     for (const { secret } of spec?.volumes?.flatMap((volume) => volume.projected?.sources ?? []) ?? []) {
-      const found = await this.#client.get(Secret, { namespace: metadata.namespace, name: secret?.name ?? "" });
-      if (!found) throw new Error(`the Secret ${secret?.name} is missing`);
-      for (const { key, path } of secret?.items ?? []) {
+      if (!secret) continue;
+      const found = await this.#client.get(Secret, { namespace: metadata.namespace, name: secret.name ?? "" });
+      if (!found) throw new Error(`the Secret ${secret.name} is missing`);
+      for (const { key, path } of secret.items ?? []) {
         await writeFile(join(folder, "secret"), Buffer.from(found.data?.[key] ?? "", "base64"));
         await rename(join(folder, "secret"), join(target, path));
       }

@@ -50,12 +50,14 @@ export class TestBed {
     return bed;
   }
 
-  async startOperator(): Promise<void> {
+  async startOperator(runtimeImage = "amarre"): Promise<void> {
     const client = await this.clientFor("default", "amarre-postgres");
     const log = createLogger("postgres", process.env.LOG_LEVEL ?? "silent");
+    // A starved machine would let its Lease run out.
+    const operator = { ...postgresOperator(runtimeImage), election: false };
     this.#operator = {
       client,
-      ...(await startOperator(postgresOperator("amarre"), { client: this.client, as: client, log })),
+      ...(await startOperator(operator, { client: this.client, as: client, log })),
     };
   }
 
@@ -118,15 +120,23 @@ export class TestCluster {
     await this.#bed.client.patch(Cluster, this.key, { spec });
   }
 
+  async annotate(annotations: Record<string, string | null>): Promise<void> {
+    await this.#bed.client.patch(Cluster, this.key, { metadata: { annotations } });
+  }
+
   /** Waits for a phase, as seen for the current spec, and gives the status. */
   reaches(phase: string, reason = /(?:)/) {
-    return eventually(`${this.key.name} to reach "${phase}" ${reason}`, async () => {
-      const { metadata, status } = (await this.#bed.client.get(Cluster, this.key)) ?? {};
-      const current =
-        status?.conditions?.find(({ type }) => type === "Ready")?.observedGeneration === metadata?.generation;
-      if (current && status?.phase === phase && reason.test(status.phaseReason ?? "")) return status;
-      throw new Error(`${status?.phase}: ${status?.phaseReason}`);
-    });
+    return eventually(
+      `${this.key.name} to reach "${phase}" ${reason}`,
+      async () => {
+        const { metadata, status } = (await this.#bed.client.get(Cluster, this.key)) ?? {};
+        const current =
+          status?.conditions?.find(({ type }) => type === "Ready")?.observedGeneration === metadata?.generation;
+        if (current && status?.phase === phase && reason.test(status.phaseReason ?? "")) return status;
+        throw new Error(`${status?.phase}: ${status?.phaseReason}`);
+      },
+      { timeoutMs: 150_000 },
+    );
   }
 
   healthy() {

@@ -50,6 +50,7 @@ export async function events(): Promise<string[]> {
   const all = await bed.client.list(Event, { namespace: base.key.namespace });
   return all
     .filter(({ involvedObject }) => involvedObject.kind === "Cluster")
+    .sort((one, other) => Number(one.metadata.resourceVersion) - Number(other.metadata.resourceVersion))
     .map(({ reason, message }) => `${reason}: ${message}`);
 }
 
@@ -129,7 +130,7 @@ export function amongNodes(): void {
   afterEach(async ({ task }) => {
     testing = false;
     await provisioning;
-    if (task.result?.state === "fail") console.error((await events()).join("\n"), await base.status());
+    if (task.result?.state === "fail") console.error((await events()).join("\n"), JSON.stringify(await base.status()));
     for (const { metadata } of await bed.client.list(Node))
       await bed.client.delete(Node, metadata).catch(ignoreNotFound);
   });

@@ -2,6 +2,7 @@
 import { Cluster } from "../../kinds/cluster.ts";
 import { certificateSecrets } from "../../kinds/cluster-access.ts";
 import { clusterNames } from "../../kinds/cluster-names.ts";
+import { isPaused } from "../../kinds/cluster-operations.ts";
 import { Database } from "../../kinds/database.ts";
 import { DatabaseRole } from "../../kinds/database-role.ts";
 import { messageOf } from "../../kube/errors.ts";
@@ -11,7 +12,7 @@ import { isOwnedBy } from "../controller/kinds.ts";
 import { keepCertificate } from "./certificates.ts";
 import type { Outcome } from "./declaration.ts";
 import { type Declared, dropsOnDeletion, ordersLimit } from "./orders.ts";
-import { accessReportOf, declaredOrders, InstancePod, isPaused } from "./reports.ts";
+import { accessReportOf, declaredOrders, InstancePod } from "./reports.ts";
 import { Secrets, WatchedSecret } from "./secrets.ts";
 
 type Reader = Pick<Context<typeof Cluster | typeof Secret | typeof Pod>, "get" | "event">;

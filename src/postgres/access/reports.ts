@@ -1,5 +1,4 @@
 /** What the operator reads back: its last declaration, and the agents' answers to it. */
-import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterLabels } from "../../kinds/cluster-names.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { only } from "../../sdk/index.ts";
@@ -26,7 +25,3 @@ export const declaredOrders = remembered(ordersIn);
 export const accessReportOf = remembered(
   ({ metadata }: Pod): AccessReport => parseAccessReport(metadata.annotations?.[accessReportAnnotation] ?? ""),
 );
-
-export function isPaused({ metadata }: Cluster): boolean {
-  return metadata.annotations?.["cnpg.io/reconciliationLoop"] === "disabled";
-}

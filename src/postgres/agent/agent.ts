@@ -194,6 +194,7 @@ export class Agent {
       settings: tuner.refusal === undefined ? running?.tuning.digest : tuner.digest,
       refusal: tuner.refusal,
       needsRestart: running?.needsRestart ?? false,
+      dataBytes: volume.roughBytes,
     });
   }
 

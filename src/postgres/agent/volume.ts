@@ -3,12 +3,14 @@ import { readFile, rm, statfs } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { dirname } from "node:path";
 import { z } from "zod";
+import { messageOf } from "../../kube/errors.ts";
 import { exists, unlessMissing } from "../../kube/files.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { type Tuning, tuning } from "../protocol/settings.ts";
 import type { Volume } from "../protocol/view.ts";
 import { decode, encode } from "../protocol/wire.ts";
 import { renameDurably, writeDurably } from "./files.ts";
+import { log } from "./log.ts";
 import { readControlData } from "./programs.ts";
 import { adoptWal, moveWal } from "./wal-folder.ts";
 
@@ -29,12 +31,16 @@ export interface NewData {
   readonly walFolder: string | undefined;
 }
 
+const measureEveryMs = 300_000;
+
 /** An instance's volume: the data folder, and beside it what the agent must remember across restarts. */
 export class DataVolume {
   readonly #env: AgentEnvironment;
   #state: State;
   #data: Volume["data"] = "none";
   #systemId: string | undefined;
+  #roughBytes: number | undefined;
+  #measureAt = 0;
 
   private constructor(env: AgentEnvironment, state: State) {
     this.#env = env;
@@ -65,6 +71,20 @@ export class DataVolume {
 
   get view(): Volume {
     return { epoch: this.#state.epoch, data: this.#data, systemId: this.#systemId };
+  }
+
+  /** What the volume holds, rounded up to a power of two. It is measured seldom, and in the background. */
+  get roughBytes(): number | undefined {
+    if (this.#data === "whole" && performance.now() >= this.#measureAt) {
+      this.#measureAt = performance.now() + measureEveryMs;
+      statfs(this.#env.volumeFolder).then(
+        ({ blocks, bfree, bsize }) => {
+          this.#roughBytes = 2 ** Math.ceil(Math.log2((blocks - bfree + 1) * bsize));
+        },
+        (error: unknown) => log("warn", `cannot measure its volume: ${messageOf(error)}`),
+      );
+    }
+    return this.#roughBytes;
   }
 
   get provenTuning(): Tuning | undefined {

@@ -1,9 +1,9 @@
 import { clusterLabels } from "../../kinds/cluster-names.ts";
 import { claimAnnotations, NodeClaim } from "../../kinds/node-claim.ts";
-import { nodeLabels } from "../../kinds/node-labels.ts";
 import { type Client, ignoreNotFound } from "../../kube/client.ts";
 import { Node, PersistentVolume, type Pod } from "../../kube/generated/core.ts";
 import { keyOf } from "../../kube/kind.ts";
+import { namesNode } from "../../kube/volume.ts";
 import { conditionOf, type Instance } from "./observed.ts";
 
 /** Longer than a node autoscaler takes to close a batch and ask for a node. */
@@ -18,10 +18,7 @@ export function unschedulableMs(pod: Pod | undefined, now: Date): number | undef
   return now.getTime() - Date.parse(scheduled.lastTransitionTime ?? pod?.metadata.creationTimestamp ?? "");
 }
 
-/**
- * Finds out why instances have long been without a node. That is rare, so it asks the API server rather than keep
- * every node and volume in a cache.
- */
+/** Finds out why instances have long been without a node. A volume is given up on the API server's word, not a cache's. */
 export async function withPlacement(instances: readonly Instance[], client: Client, now: Date): Promise<Instance[]> {
   const anyPlaced = instances.some(({ pod }) => pod?.spec?.nodeName);
   return Promise.all(
@@ -52,12 +49,10 @@ export function mayBeFor({ metadata, status }: NodeClaim, pod: Pod, now: Date): 
 /** Whether the volume is on the disk of one node, and that node has left the cluster. */
 async function isStranded(client: Client, name: string): Promise<boolean> {
   const terms = (await client.get(PersistentVolume, { name }))?.spec?.nodeAffinity?.required?.nodeSelectorTerms ?? [];
-  const hosts = terms.map(
-    ({ matchExpressions }) =>
-      matchExpressions?.find(({ key, operator }) => key === nodeLabels.hostname && operator === "In")?.values ?? [],
-  );
-  if (hosts.length === 0 || hosts.some((values) => values.length === 0)) return false;
-  return (
-    (await client.list(Node, { labelSelector: `${nodeLabels.hostname} in (${hosts.flat().join(",")})` })).length === 0
-  );
+  for (const { matchExpressions } of terms) {
+    const tie = matchExpressions?.find(namesNode);
+    if (!tie || (await client.list(Node, { labelSelector: `${tie.key} in (${tie.values?.join()})` })).length > 0)
+      return false;
+  }
+  return terms.length > 0;
 }

@@ -1,5 +1,6 @@
 import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterLabels, walClaimName } from "../../kinds/cluster-names.ts";
+import { operationAnnotations } from "../../kinds/cluster-operations.ts";
 import { isReservedVariable } from "../../kinds/cluster-pod.ts";
 import { clusterShape, resourcesOf } from "../../kinds/cluster-shape.ts";
 import { bundleCommand, runtimeDirectory } from "../../kinds/runtime-image.ts";
@@ -15,7 +16,6 @@ import { probesOf } from "./probes.ts";
 export const podDigestAnnotation = "amarre.dev/pod-digest";
 /** Admission may rewrite the init container's image, so the pod says here which one it was given. */
 export const agentImageAnnotation = "amarre.dev/agent-image";
-const restartAnnotation = "kubectl.kubernetes.io/restartedAt";
 
 export interface PodOrder {
   readonly id: InstanceId;
@@ -79,7 +79,10 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
     ],
   };
   const annotations = {
-    [podDigestAnnotation]: digestOf({ spec, restartedAt: cluster.metadata.annotations?.[restartAnnotation] }),
+    [podDigestAnnotation]: digestOf({
+      spec,
+      restartedAt: cluster.metadata.annotations?.[operationAnnotations.restartedAt],
+    }),
     [agentImageAnnotation]: runtimeImage,
     "kubectl.kubernetes.io/default-container": "postgres",
   };

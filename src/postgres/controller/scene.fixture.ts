@@ -62,6 +62,7 @@ export function observe(sketch: Sketch = {}): Scene {
     const claim = {
       apiVersion: "v1",
       kind: "PersistentVolumeClaim",
+      spec: { resources: { requests: { storage: spec.storage.size ?? "0" } } },
       metadata: { ...metadata, annotations: claimAnnotations },
     } as const;
     const { digest } = settings.tuning;

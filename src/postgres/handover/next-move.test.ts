@@ -171,7 +171,8 @@ describe("the offer", () => {
 
   it("grows with the data that a move would copy", () => {
     const each = { a: { says: { dataBytes: 2 ** 33 } } };
-    expect([offer({ each }), offer({ each, local: true })]).toEqual([
+    const spec = { storage: { size: "100Gi" } };
+    expect([offer({ each, spec }), offer({ each, spec, local: true })]).toEqual([
       ["postgres", "30"],
       ["postgres", "194"],
     ]);

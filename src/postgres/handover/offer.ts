@@ -13,7 +13,8 @@ const copiedBytesPerSecond = 50 * 2 ** 20;
 
 /** How long a new replica takes. Until the agent has said how much data there is, the volume counts as full. */
 export function copySeconds({ claim, report }: Instance): number {
-  const bytes = report?.dataBytes ?? toUnits(claim.spec?.resources?.requests?.storage ?? 0);
+  // A volume that is a folder of the node reports the whole disk.
+  const bytes = Math.min(report?.dataBytes ?? Infinity, toUnits(claim.spec?.resources?.requests?.storage ?? 0));
   return fixedSeconds + Math.ceil(bytes / copiedBytesPerSecond);
 }
 

@@ -1,9 +1,10 @@
 import { claimAnnotations } from "../../kinds/node-claim.ts";
 import { disruptedTaint, nodeLabels } from "../../kinds/node-labels.ts";
-import { Node, PersistentVolume, type PersistentVolumeClaim, type Pod } from "../../kube/generated/core.ts";
+import { Node, PersistentVolume, type PersistentVolumeClaim } from "../../kube/generated/core.ts";
 import { StorageClass } from "../../kube/generated/storage.ts";
 import { namesNode } from "../../kube/volume.ts";
 import type { Context } from "../../sdk/index.ts";
+import type { Instance } from "../controller/observed.ts";
 
 export const siteKinds = [Node, PersistentVolume, StorageClass] as const;
 export type SiteReader = Pick<Context<(typeof siteKinds)[number]>, "get" | "list">;
@@ -52,9 +53,9 @@ const localProvisioners = new Set([
   "zfs.csi.openebs.io",
 ]);
 
-export function siteOf(claim: PersistentVolumeClaim, pod: Pod | undefined, reader: SiteReader): Site {
-  const { local, node: volumeNode } = volumeSiteOf(claim, reader);
-  const name = pod?.spec?.nodeName ?? volumeNode;
+export function siteOf({ claim, walClaim, pod }: Instance, reader: SiteReader): Site {
+  const tie = [claim, walClaim].flatMap((each) => (each ? volumeSiteOf(each, reader) : [])).find(({ local }) => local);
+  const name = pod?.spec?.nodeName ?? tie?.node;
   const node = name === undefined ? undefined : reader.get(Node, name);
   const { labels = {}, annotations = {}, deletionTimestamp } = node?.metadata ?? {};
   const taints = (node?.spec?.taints ?? []).map(({ key }) => key).filter((key) => drainTaints.has(key));
@@ -62,7 +63,7 @@ export function siteOf(claim: PersistentVolumeClaim, pod: Pod | undefined, reade
   const isOurs = annotations[claimAnnotations.hourlyPrice] !== undefined;
   return {
     node: name,
-    local,
+    local: tie !== undefined,
     spot: Object.entries(spotLabels).some(([key, value]) => labels[key] === value),
     cordoned: node?.spec?.unschedulable === true,
     leaving: taints.length > 0 || deletionTimestamp !== undefined,

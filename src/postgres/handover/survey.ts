@@ -23,12 +23,7 @@ export async function survey(
   context: ClusterContext,
   now: Date,
 ): Promise<{ scene: Scene; moves: Move[] }> {
-  const sites = new Map(
-    observed.instances.map(({ id, claim, walClaim, pod }) => {
-      const [data, wal] = [siteOf(claim, pod, context), walClaim && siteOf(walClaim, pod, context)];
-      return [id, wal?.local && !data.local ? wal : data];
-    }),
-  );
+  const sites = new Map(observed.instances.map((instance) => [instance.id, siteOf(instance, context)]));
   const handovers = context
     .list(Handover, { fields: { "spec.responder": responderName } })
     .filter(({ spec }) => clusterOf(spec.pod.name) === cluster.metadata.name);
