@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
 import { nodeLabels } from "../../src/kinds/node-labels.ts";
-import { Node, Pod, ResourceQuota } from "../../src/kube/generated/core.ts";
+import { Node, PersistentVolumeClaim, Pod, ResourceQuota } from "../../src/kube/generated/core.ts";
 import { moveAnnotations } from "../../src/postgres/handover/annotations.ts";
 import { handoverAnnotations } from "../../src/sdk/index.ts";
 import { eventually } from "../../src/testing/eventually.ts";
@@ -269,6 +269,24 @@ function drains() {
     await recovers();
     expect(await primary()).not.toBe("base-1");
     expect(await nodeOf("base-1")).not.toBe(node);
+  });
+
+  it("C 5233: rebuilds a replica elsewhere when its node stays down, and lets go of its claim", async () => {
+    await addNodes(2);
+    await start({ instances: 2, storage: local });
+    const name = await nodeOf("base-2");
+    await addNodes(1);
+    base.kubelet.powerOff(base.at("base-2"));
+    const lost = { type: "Ready", status: "Unknown", lastTransitionTime: new Date(Date.now() - 295_000).toISOString() };
+    await bed.client.patch(Node, { name }, { status: { conditions: [lost] } }, { subresource: "status" });
+    await bed.client.patch(Pod, base.at("base-2"), { status: { conditions: [lost] } }, { subresource: "status" });
+    const claim = () => bed.client.get(PersistentVolumeClaim, base.at("base-2"));
+    await eventually("the claim to be deleted", async () => (await claim())?.metadata.deletionTimestamp, {
+      timeoutMs: 150_000,
+    });
+    await bed.client.delete(Node, { name });
+    await consistsOf("base-1,base-3");
+    await recovers();
   });
 
   it("C 5233: rebuilds a replica elsewhere when its node and its local volume are gone for good", async () => {

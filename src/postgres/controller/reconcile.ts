@@ -7,6 +7,7 @@ import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { hasCredentials } from "../access/status.ts";
 import { authorityData } from "../authority-object.ts";
 import { reportMoves } from "../handover/report.ts";
+import { isDown } from "../handover/scene.ts";
 import { survey } from "../handover/survey.ts";
 import { type Authority, firstAuthority, parseAuthority, revised } from "../protocol/authority.ts";
 import type { Settings } from "../protocol/settings.ts";
@@ -79,7 +80,8 @@ export async function reconcile(
   const waitsForNode = instances.some(({ pod }) => unschedulableMs(pod, now) !== undefined);
   const verdict = verdictOn(observed, failures, now);
   const soon = kept.raced || done.raced || verdict.passing;
-  const unhurried = failures.length > 0 || turn ? "10s" : "1h";
+  const nodeIsDown = instances.some((instance) => isDown(observed, instance));
+  const unhurried = failures.length > 0 || turn || nodeIsDown ? "10s" : "1h";
   const again = soon ? "500ms" : moves.length > 0 ? "2s" : waitsForNode ? "5s" : unhurried;
   const report = reportOf(cluster, verdict, context, observed);
   return { ...report, status: { ...report.status, moves: reportMoves(cluster, moves, context) }, again };

@@ -136,6 +136,13 @@ describe("one of several instances", () => {
     ).toMatchObject([{ do: "annotate-pod", annotations: { "amarre.dev/eviction-answer": "allowed" } }]);
   });
 
+  it("C 5233: is replaced when its node stays down, even if another's does too", () => {
+    const down = { asked: { cause: "NodeDown" }, healthy: false, site: { downSinceMs: -1 } } as const;
+    expect(changesIn({ local: true, each: { b: down, c: down } })).toEqual(["create-claim 4"]);
+    expect(changesIn({ local: true, ids: "abcd", each: { b: down, c: down, d: { healthy: false } } })).toEqual([]);
+    expect(changesIn({ local: true, ids: "abcd", each: { b: down, c: down } })).toEqual(["c is replaced"]);
+  });
+
   it("is not moved while it is fenced, or the Cluster is paused", () => {
     expect(steps({ record: { fenced: ["b"] }, each: { b: soon(30) } })).toEqual(["b refuse: b is fenced"]);
     const annotations = { "cnpg.io/reconciliationLoop": "disabled" };

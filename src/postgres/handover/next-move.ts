@@ -6,7 +6,7 @@ import { staying } from "../protocol/membership.ts";
 import { hasBegun, heirOf } from "./heir.ts";
 import { copySeconds, degradation } from "./offer.ts";
 import type { Request } from "./requests.ts";
-import { inStep, isLeaving, type Scene, siteIn, spareOf } from "./scene.ts";
+import { inStep, isDown, isLeaving, type Scene, siteIn, spareOf } from "./scene.ts";
 
 export type MoveStep =
   | { readonly do: "wait" | "refuse"; readonly why: string }
@@ -26,7 +26,7 @@ export interface Move {
 }
 
 /** This long before a deadline a voter is dropped, so that no commit waits for a dead node, and a disk is let go. */
-export const lastMomentMs = 15_000;
+const lastMomentMs = 15_000;
 
 /**
  * The next step for each request. Only one is under way, and the others wait or are refused. Nothing is remembered but
@@ -44,7 +44,7 @@ export function nextMoves(scene: Scene): Move[] {
       return idle(request, { do: "wait", why: `${instance.name} and its volume are being removed` });
     }
     const fenced = isFenced(scene.record, instance.id) ? `${instance.name} is fenced` : undefined;
-    const isNew = deadlineMs === undefined && !wasAccepted(scene, request);
+    const isNew = deadlineMs === undefined && !isDown(scene, instance) && !wasAccepted(scene, request);
     const trouble = suspension(scene) ?? fenced ?? (isNew && degradation(scene));
     if (trouble) return idle(request, { do: "refuse", why: trouble });
     if (current) return idle(request, { do: "wait", why: `it waits its turn, after ${current.instance.name}` });
@@ -58,13 +58,17 @@ function wasAccepted({ cluster }: Scene, { instance, handover }: Request): boole
   return moves.some((move) => move.instance === instance.name && move.handover === handover && !move.refused);
 }
 
-/** Against a deadline the primary comes first. Otherwise it comes last, so that one switchover is enough. */
-function inTurn({ record, requests }: Scene): Request[] {
+/**
+ * Against a deadline the primary comes first. Otherwise it comes last, so that one switchover is enough, and what is
+ * down comes first, since the other moves wait for it.
+ */
+function inTurn(scene: Scene): Request[] {
+  const { record, requests } = scene;
   const turnOf = ({ instance, deadlineMs }: Request): number => {
     const leads = instance.id === record.primary;
     if (record.members[instance.id]?.state !== "active") return 2;
     if (deadlineMs !== undefined) return leads ? 0 : 1;
-    return leads ? 4 : 3;
+    return leads ? 5 : isDown(scene, instance) ? 3 : 4;
   };
   return requests.toSorted(
     (one, other) =>
@@ -97,13 +101,16 @@ function footingOf(scene: Scene, { instance, deadlineMs }: Request): Footing {
   const standbys = staying(record, scene.instances).filter(({ id }) => id !== record.primary);
   const heirless = instance.id === record.primary && standbys.every((standby) => isLeaving(scene, standby));
   const whole = others >= wanted - 1;
+  // What is down is replaced one for one, even if another is down too.
+  const madeUpFor =
+    others >= wanted || (isDown(scene, instance) && spare !== undefined && inStep(scene).includes(spare));
   const dispensable = others - 1 >= Math.max(1, acks);
   // To share a node is tried before a refusal.
   const homeless = spare && ((whole && dispensable) || !spare.mustShare) ? scene.homeless.get(spare.id) : undefined;
   return {
     copies: siteIn(scene, instance).local || wanted - 2 < acks || heirless || spare !== undefined,
     whole,
-    covered: others >= wanted && !(spare && spare.id !== instance.id && isLeaving(scene, spare)),
+    covered: madeUpFor && !(spare && spare.id !== instance.id && isLeaving(scene, spare)),
     dispensable,
     noRoom: scene.inadmissible ?? (homeless === undefined ? undefined : `no node takes ${spare?.name}: ${homeless}`),
     leftMs: (deadlineMs ?? Infinity) - scene.nowMs,
@@ -118,7 +125,8 @@ function advance(scene: Scene, request: Request): Move {
   const step: MoveStep = record.election
     ? { do: "wait", why: "a new primary is being chosen" }
     : (own(scene, request, footing) ?? waitingStep(scene, request, footing));
-  const mayStart = (whole || leftMs < Infinity) && !scene.inadmissible && step.do !== "release";
+  const pressing = leftMs < Infinity || isDown(scene, request.instance);
+  const mayStart = (whole || pressing) && !scene.inadmissible && step.do !== "release";
   const needsSpare = copies && (spareOf(scene) !== undefined || mayStart);
   return { request, step, needsSpare, canGiveUp: whole && dispensable };
 }
@@ -146,7 +154,7 @@ function standbyStep(scene: Scene, { instance }: Request, footing: Footing): Mov
   const { name } = instance;
   if (inStep(scene).length === 0 || scene.record.successor) return undefined;
   const release = { do: "release", why: `${name} restarts on another node with its volume` } as const;
-  if (!copies) return whole || leftMs < Infinity ? release : undefined;
+  if (!copies) return whole || leftMs < Infinity || isDown(scene, instance) ? release : undefined;
   if (covered) return { do: "retire", early: false, why: `${name} is replaced` };
   if (noRoom !== undefined && whole && dispensable) {
     return { do: "retire", early: true, why: `${name} is given up before it is replaced, since ${noRoom}` };

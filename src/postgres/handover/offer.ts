@@ -4,7 +4,7 @@ import { type Instance, isReady } from "../controller/observed.ts";
 import { suspension } from "../controller/suspension.ts";
 import { staying } from "../protocol/membership.ts";
 import { responderName } from "./requests.ts";
-import { requestFor, type Scene, siteIn } from "./scene.ts";
+import { isDown, requestFor, type Scene, siteIn } from "./scene.ts";
 
 /** A pod's start, a switchover and the removal of the old instance, or a disk's way to another node. */
 const fixedSeconds = 30;
@@ -28,8 +28,8 @@ export function degradation(scene: Scene): string | undefined {
   // A switchover interrupts every stream for a moment.
   const moving = cluster.status?.moves?.some(({ refused }) => !refused);
   const isSound = (instance: Instance): boolean =>
-    instance.healthy ||
-    requestFor(scene, instance) !== undefined ||
+    (instance.healthy && (instance.id === record.primary || record.enabled.voters.includes(instance.id))) ||
+    (requestFor(scene, instance) !== undefined && !isDown(scene, instance)) ||
     (moving === true && isReady(instance.pod) && instance.report?.state !== "stuck");
   const stay = staying(record, instances);
   const primary = stay.find(({ id }) => id === record.primary);

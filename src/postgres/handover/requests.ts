@@ -11,11 +11,14 @@ export const responderName = "postgres";
 /** Drains retry within this, and a single attempt should not cost more than a start. */
 export const evictionLapseMs = 120_000;
 
+/** As long as Kubernetes leaves pods on a node that is down. A reboot takes less. */
+const downForGoodMs = 300_000;
+
 /** Somebody wants an instance off its node. */
 export interface Request {
   readonly instance: Instance;
   readonly node: string;
-  readonly cause: "Handover" | "Eviction" | "DrainTaint" | "Spot";
+  readonly cause: "Handover" | "Eviction" | "DrainTaint" | "NodeDown" | "Spot";
   /** The UID of the Handover. */
   readonly handover?: string | undefined;
   /** When the node goes whatever the answer. */
@@ -54,6 +57,11 @@ export function requestsOf(
     const attempted = Date.parse(instance.pod?.metadata.annotations?.[moveAnnotations.evictionAttempted] ?? "");
     if (Math.abs(now.getTime() - attempted) < evictionLapseMs) return [{ instance, node, cause: "Eviction" }];
     if (site.drainTaint) return [{ instance, node, cause: "DrainTaint" }];
+    // Nothing removes a dead node while a claim pins it.
+    const downMs = now.getTime() - (site.downSinceMs ?? Infinity);
+    if (site.local && instance.pod && instance.id !== record.primary && downMs >= downForGoodMs) {
+      return [{ instance, node, cause: "NodeDown" }];
+    }
     const stranded = site.spot && instance.id === record.primary && shunsSpot(cluster, instance, site);
     return stranded ? [{ instance, node, cause: "Spot" }] : [];
   });

@@ -22,6 +22,10 @@ export function siteIn({ sites }: Pick<Scene, "sites">, { id }: Instance): Site 
   return sites.get(id) ?? nowhere;
 }
 
+export function isDown(scene: Scene, instance: Instance): boolean {
+  return siteIn(scene, instance).downSinceMs !== undefined && !instance.healthy;
+}
+
 export function requestFor({ requests }: Scene, { id }: Instance): Request | undefined {
   return requests.find(({ instance }) => instance.id === id);
 }

@@ -21,6 +21,8 @@ export interface Site {
   readonly leaving: boolean;
   /** The taint with which another autoscaler drains the node. */
   readonly drainTaint?: string | undefined;
+  /** When the node stopped being Ready. */
+  readonly downSinceMs?: number | undefined;
 }
 
 /** How each cloud and autoscaler marks a spot node. */
@@ -61,6 +63,7 @@ export function siteOf({ claim, walClaim, pod }: Instance, reader: SiteReader): 
   const taints = (node?.spec?.taints ?? []).map(({ key }) => key).filter((key) => drainTaints.has(key));
   // Amarre taints a node before it has made up its mind, and then asks with a Handover.
   const isOurs = annotations[claimAnnotations.hourlyPrice] !== undefined;
+  const unready = node?.status?.conditions?.find(({ type, status }) => type === "Ready" && status !== "True");
   return {
     node: name,
     local: tie !== undefined,
@@ -68,6 +71,7 @@ export function siteOf({ claim, walClaim, pod }: Instance, reader: SiteReader): 
     cordoned: node?.spec?.unschedulable === true,
     leaving: taints.length > 0 || deletionTimestamp !== undefined,
     drainTaint: taints.find((key) => !(isOurs && key === disruptedTaint.key)),
+    downSinceMs: unready?.lastTransitionTime ? Date.parse(unready.lastTransitionTime) : undefined,
   };
 }
 
