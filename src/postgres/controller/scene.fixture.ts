@@ -38,7 +38,8 @@ export interface Sketch {
 
 /** Three healthy instances, `a` to `c`, each on a node of its name, but for what the sketch changes. It is time 0. */
 export function observe(sketch: Sketch = {}): Scene {
-  const { wanted = 3, local = false, each = {}, annotations, status, inadmissible } = sketch;
+  const { wanted = 3, local = false, each = {}, annotations, inadmissible } = sketch;
+  const status = { conditions: [{ type: "CredentialsReady", status: "True" }], ...sketch.status };
   const spec = Cluster.definition.spec.parse({ instances: wanted, storage: { size: "1Gi" }, ...sketch.spec });
   const metadata = { name: "db", annotations };
   const cluster = { apiVersion: Cluster.apiVersion, kind: Cluster.kind, metadata, spec, status } as Cluster;
