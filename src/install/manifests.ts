@@ -1,4 +1,5 @@
 import { nodeLabels, systemTaint } from "../kinds/node-labels.ts";
+import { systemNamespace } from "../kinds/node-move.ts";
 import { bundleCommand } from "../kinds/runtime-image.ts";
 import type { Container, Namespace, Secret } from "../kube/generated/core.ts";
 import type { KubeObject } from "../kube/kind.ts";
@@ -13,7 +14,7 @@ import { storageManifests } from "../storage/manifests.ts";
 import storageOperator from "../storage/operator.ts";
 import { imageVariable } from "./variables.ts";
 
-export const systemNamespace = "amarre-system";
+export { systemNamespace };
 
 export interface InstallOptions {
   readonly image: string;

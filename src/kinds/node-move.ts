@@ -1,4 +1,11 @@
 import { z } from "zod";
+import type { Taint } from "../kube/generated/core.ts";
+
+/** Where Amarre's operators run. */
+export const systemNamespace = "amarre-system";
+
+/** Keeps new pods off a node whose replacement exists, while it waits for its turn in a budget. */
+export const queuedTaint: Taint = { key: "amarre.dev/queued", effect: "NoSchedule" };
 
 export const moveAnnotations = {
   /** On a NodePool, or on the namespace `amarre-system` for all pools: `"true"` stops voluntary disruption. */

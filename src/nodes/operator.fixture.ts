@@ -62,8 +62,8 @@ export async function startNodesCluster() {
   }
   const images = async (nodeClass, version, signal) =>
     (await local.images(nodeClass, version, signal)).map((image) => hooks.image(image, nodeClass));
-  const operator = nodesOperator({ ...local, launch, images }, async (snapshot) =>
-    plan(structuredClone(snapshot), { mode: "provision" }),
+  const operator = nodesOperator({ ...local, launch, images }, async (snapshot, _, options = { mode: "provision" }) =>
+    plan(structuredClone(snapshot), options),
   );
   const running = run(
     { ...operator, election: false },
@@ -75,6 +75,8 @@ export async function startNodesCluster() {
     fleet,
     faults: machines.faults,
     hooks,
+    plane,
+    operator,
     /** A pool, and ways to use it that touch no other. */
     async pool(name, { template = {}, labels = {}, annotations = {}, ...spec } = {}) {
       const nodeClassRef = { group: "karpenter.k8s.aws", kind: "EC2NodeClass", name: "default" };

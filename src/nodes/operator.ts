@@ -2,7 +2,9 @@ import { NodeClaim } from "../kinds/node-claim.ts";
 import { NodePool } from "../kinds/node-pool.ts";
 import type { Provider } from "../providers/provider.ts";
 import { type Operator, operator } from "../sdk/index.ts";
-import { emptiness } from "./disrupt/controller.ts";
+import { disruption } from "./disrupt/controller.ts";
+import { DisruptionMetrics } from "./disrupt/metrics.ts";
+import { moves } from "./disrupt/move-controller.ts";
 import { poolSize } from "./fixed/controller.ts";
 import { lifecycleControllers } from "./lifecycle/controllers.ts";
 import { Market, marketKinds } from "./market.ts";
@@ -11,19 +13,22 @@ import { provisioning } from "./provision/controller.ts";
 import type { Planner } from "./provision/planner-thread.ts";
 import { surge } from "./surge/responder.ts";
 
-export function nodesOperator(provider: Provider, planner: Planner): Operator {
+/** `repacker` plans disruption. With a thread of its own, a long repack delays no launch. */
+export function nodesOperator(provider: Provider, planner: Planner, repacker: Planner = planner): Operator {
   const market = new Market(provider);
+  const metrics = new DisruptionMetrics();
   return operator(
     "amarre-nodes",
     [
-      provisioning(market, planner),
+      provisioning(market, metrics.timing(planner)),
       ...lifecycleControllers(market),
-      emptiness,
+      disruption(market, repacker, metrics),
+      moves(metrics),
       poolSize(market),
       surge,
       poolStatus(market),
       ...nodeClassStatus(market),
     ],
-    { serves: [NodePool, NodeClaim, ...marketKinds] },
+    { serves: [NodePool, NodeClaim, ...marketKinds], metrics: () => metrics.text() },
   );
 }

@@ -101,6 +101,7 @@ export interface Operator {
   readonly serves?: readonly Resource[];
   readonly election?: boolean;
   readonly webhooks?: readonly Webhook[];
+  readonly metrics?: () => string | Promise<string>;
 }
 
 /** Declares a controller. The kinds that it names give its watches, its RBAC rules and what its context accepts. */
@@ -128,6 +129,8 @@ export interface OperatorOptions {
   readonly election?: boolean;
   /** From `validator` and `defaulter`. */
   readonly webhooks?: readonly Webhook[];
+  /** The operator's own metrics, in Prometheus' text format. They are added to `/metrics`. */
+  readonly metrics?: () => string | Promise<string>;
 }
 
 /** The value that `run`, `manifests` and the tests read. */

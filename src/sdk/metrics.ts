@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import type { Operator } from "./controller.ts";
 import type { Queue } from "./queue.ts";
 
 type Outcome = "success" | "requeue_after" | "requeue" | "error";
@@ -54,14 +55,20 @@ export class Metrics {
     registers: [this.#registry],
   });
 
+  readonly #more: Operator["metrics"];
+
+  constructor(more?: Operator["metrics"]) {
+    this.#more = more;
+  }
+
   /** Adds the process's memory, CPU and event loop. */
   followProcess(): void {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 200 });
   }
 
   /** In Prometheus' text format. */
-  text(): Promise<string> {
-    return this.#registry.metrics();
+  async text(): Promise<string> {
+    return `${await this.#registry.metrics()}${(await this.#more?.()) ?? ""}`;
   }
 
   setLeading(name: string, leading: boolean): void {

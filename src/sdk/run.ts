@@ -49,7 +49,11 @@ export async function run(operator: Operator, options: RunOptions): Promise<void
   options.signal.addEventListener("abort", stop);
   if (options.signal.aborted) stop();
 
-  const [cache, metrics, recorder] = [new Cache(client), new Metrics(), new Recorder(client, operator.name, log)];
+  const [cache, metrics, recorder] = [
+    new Cache(client),
+    new Metrics(operator.metrics),
+    new Recorder(client, operator.name, log),
+  ];
   const runtime = { name: operator.name, client, cache, recorder, log, signal };
   const queues = operator.controllers.map((controller) => new Reconciler(controller, runtime, metrics).queue);
   const election =

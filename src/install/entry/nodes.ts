@@ -10,4 +10,5 @@ const provider = localProvider({
   token: requiredVariable(machineApiVariables.token),
   ca: requiredVariable(machineApiVariables.ca),
 });
-await main(nodesOperator(provider, plannerThread(new URL("planner.mjs", import.meta.url))));
+const planner = new URL("planner.mjs", import.meta.url);
+await main(nodesOperator(provider, plannerThread(planner), plannerThread(planner)));

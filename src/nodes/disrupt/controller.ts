@@ -1,108 +1,105 @@
-import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
-import { nodeLabels } from "../../kinds/node-labels.ts";
-import { NodePool } from "../../kinds/node-pool.ts";
-import { Node } from "../../kube/generated/core.ts";
-import { hasEnded } from "../../kube/pod.ts";
-import { type Context, controller, only, type Stored, trueCondition } from "../../sdk/index.ts";
-import { msSince, nodeOf, setTaintedToGo, taintedAtMs } from "../claims.ts";
+import { NodeClaim } from "../../kinds/node-claim.ts";
+import { Node, Pod } from "../../kube/generated/core.ts";
+import { type Controller, Handover, loop, only } from "../../sdk/index.ts";
 import { inParallel } from "../in-parallel.ts";
-import { isResident } from "../pods.ts";
-import { livePodsOn, type Occupied, podsOn, standingKinds, standingsOf } from "../standing.ts";
-import { type EmptyStep, emptySteps, type PoolNode } from "./empty-nodes.ts";
+import type { Market } from "../market.ts";
+import { needsNode } from "../pods.ts";
+import type { Planner } from "../provision/planner-thread.ts";
+import { Activity } from "./activity.ts";
+import { Advance } from "./advance.ts";
+import { Allowance } from "./allowance.ts";
+import { decide, type Plans } from "./decide.ts";
+import { dueOf, type Hold, moveOf, type PoolFleet } from "./fleet.ts";
+import { consolidationHold, holdOn, isRollProven, isSettled, rollHold } from "./holds.ts";
+import type { DisruptionMetrics } from "./metrics.ts";
+import { type DisruptionContext, disruptionKinds, fleetsOf, snapshotFor, versionOf } from "./observe.ts";
+import { Release } from "./release.ts";
+import { report } from "./report.ts";
+import { Restraint } from "./restraint.ts";
+import { start } from "./start.ts";
 
-type EmptyContext = Context<(typeof standingKinds)[number], typeof NodeClaim | typeof Node>;
+/** Time alone changes the answer: a budget's schedule, expiry, `consolidateAfter`. Looking is cheap; planning is not. */
+const lookMs = { busy: 1000, idle: 3000 };
+/** Prices, sold-out offerings and timed annotations change with no object changing. */
+const longestPlanGapMs = 60_000;
+/** A cluster in which pods come and go all day spends at most a fifth of the time on plans that find nothing. */
+const restPerPlanMs = 4;
 
-interface Member extends PoolNode {
-  readonly claim: Stored<NodeClaim>;
-  readonly node: Stored<Node>;
-}
+/** Decides which nodes go, within their pools' budgets, and starts their moves. It alone takes from a budget. */
+export function disruption(market: Market, planner: Planner, metrics: DisruptionMetrics): Controller {
+  const [activity, release, restraint] = [new Activity(), new Release(), new Restraint()];
+  let last = { inputs: "", atMs: Number.NEGATIVE_INFINITY, restMs: 0 };
+  let holds: ReadonlyMap<string, Hold> = new Map();
 
-/** Removes a pool's empty nodes, within its budgets. */
-export const emptiness = controller(NodePool, {
-  name: "emptiness",
-  reads: standingKinds,
-  writes: [only(NodeClaim, { verbs: ["status", "delete"] }), only(Node, { verbs: ["patch"] })],
-  debounce: "500ms",
-  async reconcile(pool, context) {
-    const nowMs = Date.now();
-    const steps = emptySteps(pool.spec.disruption, observe(pool, nowMs, context), nowMs);
-    await inParallel(steps, (step) => perform(step, context));
-    const waits = steps.flatMap((step) => (step.kind === "wait" ? step.forMs : []));
-    return waits.length > 0 ? { again: Math.min(...waits) } : {};
-  },
-});
+  async function choose(fleets: readonly PoolFleet[], plans: Plans, context: DisruptionContext): Promise<boolean> {
+    const [nowMs, beganMs] = [Date.now(), performance.now()];
+    if (isAtRest(fleets)) restraint.noteRest(fleets, nowMs);
+    const rest = restraint.holdAt(nowMs);
+    const inputs = [versionOf(fleets, context), rest?.reason, ...fleets.map((fleet) => stateOf(fleet, nowMs))].join();
+    const gapMs = inputs === last.inputs ? Math.max(longestPlanGapMs, 50 * last.restMs) : last.restMs;
+    if (beganMs - last.atMs < gapMs || !fleets.some(({ members }) => members.some(isSettled))) return false;
 
-function observe(pool: NodePool, nowMs: number, context: EmptyContext): Member[] {
-  const members = context
-    .list(NodeClaim, { labels: { [nodeLabels.nodePool]: pool.metadata.name } })
-    .flatMap((claim) => {
-      const node = nodeOf(claim, context);
-      return node ? { claim, node, pods: podsOn(node, context) } : [];
+    const decision = await decide({ fleets, snapshot: await snapshotFor(market, context), restraint: rest }, plans);
+    const tookMs = performance.now() - beganMs;
+    metrics.decided(tookMs);
+    const stopped = new Map<string, Hold>();
+    let hasStarted = false;
+    await inParallel(decision.proposals, async (proposal) => {
+      const hold = await start(proposal, market, context);
+      for (const { member, reason } of proposal.nodes) {
+        if (hold) stopped.set(member.name, hold);
+        else if (reason === "Underutilized") restraint.noteMove();
+      }
+      if (!hold) metrics.started(proposal);
+      hasStarted ||= !hold;
     });
-  const removable = removableOf(members, context);
-  return members.map(({ claim, node }) => {
-    const taintedMs = taintedAtMs(node);
-    return {
-      claim,
-      node,
-      open: trueCondition(claim, "Initialized") !== undefined && !plannedPodsOf(claim),
-      deleting: claim.metadata.deletionTimestamp !== undefined,
-      ready: trueCondition(node, "Ready") !== undefined,
-      removable: removable.has(node.metadata.name),
-      removableForMs: msSince(claim, "Consolidatable", nowMs),
-      taintedForMs: taintedMs === undefined ? undefined : nowMs - taintedMs,
-    };
+    holds = new Map([...decision.holds, ...stopped]);
+    last = { inputs, atMs: performance.now(), restMs: hasStarted ? 0 : restPerPlanMs * tookMs };
+    return hasStarted;
+  }
+
+  return loop("disruption", {
+    reads: disruptionKinds,
+    writes: [
+      only(NodeClaim, { verbs: ["create", "patch", "status", "delete"] }),
+      only(Node, { verbs: ["patch"] }),
+      only(Handover, { verbs: ["delete"] }),
+    ],
+    debounce: "500ms",
+    timeout: "10m",
+    async run(context) {
+      const nowMs = Date.now();
+      const fleets = fleetsOf(activity, nowMs, context);
+      const waitingPods = context.list(Pod, { fields: { "spec.nodeName": "" } }).filter(needsNode).length;
+      metrics.saw({ fleets, holds, waitingPods });
+      const plans: Plans = (snapshot, options) => planner(snapshot, context.signal, options);
+      const advance = new Advance(fleets, metrics, context);
+      const hasSpares = await release.run(fleets, context);
+      // Each step that changes a move ends the run, so that the next one counts the budgets afresh.
+      const hasChanged =
+        (await advance.dequeue(nowMs)) ||
+        (await advance.check(() => snapshotFor(market, context), plans, nowMs)) ||
+        (await choose(fleets, plans, context));
+      if (hasChanged) return { again: 100 };
+      const hasMore = await report(fleets, holds, nowMs, context);
+      const isBusy = hasSpares || hasMore || fleets.some(({ members }) => members.some(moveOf));
+      return fleets.some(({ members }) => members.length > 0) ? { again: isBusy ? lookMs.busy : lookMs.idle } : {};
+    },
   });
 }
 
-function removableOf(nodes: readonly Occupied[], context: EmptyContext): Set<string> {
-  // Asking the planner about every busy node would cost as much as a whole snapshot.
-  const idle = nodes.filter(({ pods }) => pods.every((pod) => isResident(pod) || hasEnded(pod)));
-  const standings = standingsOf(idle, context);
-  return new Set([...standings].flatMap(([name, { empty, pins }]) => (empty && pins.length === 0 ? name : [])));
+function isAtRest(fleets: readonly PoolFleet[]): boolean {
+  return fleets.every(({ members }) => members.every(isSettled));
 }
 
-async function perform(step: EmptyStep<Member>, context: EmptyContext): Promise<void> {
-  const { claim, node } = step.node;
-  switch (step.kind) {
-    case "mark":
-    case "unmark":
-      return record(claim, step.kind === "mark", context);
-    case "taint":
-    case "untaint":
-      return setTaintedToGo(node, step.kind === "taint", context);
-    case "wait":
-      if (step.budget)
-        context.event("BudgetExhausted", "the node is empty, but its pool's budgets allow no removal now", {
-          on: claim,
-        });
-      return;
-    case "remove": {
-      const pods = await livePodsOn(node, context);
-      if (removableOf([{ claim, node, pods }], context).size === 0) return;
-      context.event("Empty", `Node ${node.metadata.name} holds no pod and no volume, and is being removed`, {
-        on: claim,
-      });
-      return context.remove(NodeClaim, claim, { resourceVersion: claim.metadata.resourceVersion });
-    }
-  }
-}
-
-/** The condition's time says since when the node has been empty, also to the next leader. */
-async function record(claim: Stored<NodeClaim>, empty: boolean, { patch }: EmptyContext): Promise<void> {
-  const others = claim.status?.conditions?.filter(({ type }) => type !== "Consolidatable") ?? [];
-  const lastTransitionTime = new Date().toISOString();
-  const marked = {
-    type: "Consolidatable",
-    status: "True",
-    reason: "Empty",
-    message: "it holds no pod and no volume",
-    lastTransitionTime,
-  } as const;
-  await patch(
-    NodeClaim,
-    claim,
-    { status: { conditions: empty ? [...others, marked] : others } },
-    { subresource: "status" },
-  );
+/** All that a decision reads of a pool besides the objects in it. */
+function stateOf(fleet: PoolFleet, nowMs: number): string {
+  const allowance = new Allowance(fleet, nowMs);
+  const members = fleet.members.map((member) => {
+    if (!isSettled(member)) return moveOf(member)?.phase;
+    const hold = holdOn(member, fleet, nowMs) ?? consolidationHold(member, fleet, nowMs);
+    return `${hold?.reason} ${dueOf(member.claim, nowMs)?.reason}`;
+  });
+  const budgets = [allowance.left("Empty"), allowance.left("Underutilized"), allowance.left("Drifted")];
+  return [fleet.pool.metadata.generation, rollHold(fleet, nowMs)?.reason, isRollProven(fleet), budgets, members].join();
 }
