@@ -5,6 +5,7 @@ import { envCommand } from "./env.ts";
 import { exitOnError } from "./exit.ts";
 import { explainCommand } from "./explain.ts";
 import { labCommand } from "./lab.ts";
+import { pauseCommand, resumeCommand } from "./pause.ts";
 import { pgCommand } from "./pg.ts";
 import { planCommand } from "./plan.ts";
 import { upCommand } from "./up.ts";
@@ -16,6 +17,7 @@ const program = new Command("amarre")
 
 program.addCommand(upCommand).addCommand(downCommand).addCommand(envCommand).addCommand(labCommand);
 program.addCommand(planCommand).addCommand(explainCommand);
+program.addCommand(pauseCommand).addCommand(resumeCommand);
 program.addCommand(pgCommand);
 
 await exitOnError(() => program.parseAsync());

@@ -5,6 +5,7 @@ import type { ClusterObjects } from "../../inventory/snapshot.ts";
 import { keyOf } from "../../kube/kind.ts";
 import type { Cause, ExistingNode, Keep, Launch, Move, Plan } from "../../planner/result.ts";
 import { causesIn } from "./document.ts";
+import { type OperatorView, operatorLines, operatorViewOf } from "./operator-view.ts";
 import { abridged, amountOf, counted, hoursAMonth, printable, styled, usd } from "./text.ts";
 
 export interface Subject {
@@ -25,6 +26,8 @@ export interface Explanation {
   readonly moves?: readonly Move[];
   /** The preferences that the pod gave up. */
   readonly relaxed?: readonly string[];
+  /** For a node of a running cluster. */
+  readonly operator?: OperatorView | undefined;
 }
 
 export function subjectOf(target: string, namespace: string | undefined): Subject {
@@ -38,9 +41,9 @@ export function subjectOf(target: string, namespace: string | undefined): Subjec
 }
 
 export function explain(subject: Subject, plan: Plan, objects: ClusterObjects): Explanation {
-  return subject.kind === "pod"
-    ? explainPod(podNamed(subject, objects), plan, objects)
-    : explainNode(subject.name, plan);
+  if (subject.kind === "pod") return explainPod(podNamed(subject, objects), plan, objects);
+  const explanation = explainNode(subject.name, plan);
+  return { ...explanation, operator: operatorViewOf(explanation.node, objects, Date.now()) };
 }
 
 /** Without a namespace, a name that only one namespace has will do. */
@@ -134,7 +137,7 @@ function explainNode(name: string, plan: Plan): Explanation {
 const verdicts = { unschedulable: "has no place", launch: "is launched", keep: "stays", remove: "goes" };
 
 export function explanationText(
-  { subject, outcome, reason, node, causes, moves = [], relaxed = [] }: Explanation,
+  { subject, outcome, reason, node, causes, moves = [], relaxed = [], operator }: Explanation,
   forecast: Forecast,
 ): string {
   const { launch, keep, remove } = forecast.plan;
@@ -148,6 +151,7 @@ export function explanationText(
     outcome === "stays" ? "Its node stays because" : "Because",
     causes.map(({ rule, message }) => `${rule}: ${message}`),
   );
+  list("The operator says", operator ? operatorLines(operator) : []);
   list("Preferences given up", relaxed);
   if (outcome === "remove") {
     list(

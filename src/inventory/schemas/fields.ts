@@ -71,4 +71,12 @@ export const metadata = fields<ObjectMeta>(
   },
 );
 
-export const conditions = z.array(z.object({ type: text, status: text }));
+export const conditions = z.array(
+  z.object({
+    type: text,
+    status: text,
+    reason: z.string().optional(),
+    message: z.string().optional(),
+    lastTransitionTime: z.string().optional(),
+  }),
+);

@@ -1,0 +1,22 @@
+import { Command } from "commander";
+
+interface Flags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+function brake(name: string, isPaused: boolean): Command {
+  return new Command(name)
+    .argument("[pools...]", "NodePools (default: the whole cluster)")
+    .option("--kubeconfig <file>", "the kubeconfig to use")
+    .option("--context <name>", "the context to use")
+    .action(async (pools: readonly string[], flags: Flags) => {
+      const [{ Client }, { setPaused }] = await Promise.all([import("../kube/client.ts"), import("./pause/brake.ts")]);
+      for (const line of await setPaused(await Client.connect(flags), pools, isPaused)) console.log(line);
+    });
+}
+
+export const pauseCommand = brake("pause", true).description(
+  "Stop consolidation, drift and expiry; launches, spot notices, repair and failover go on",
+);
+export const resumeCommand = brake("resume", false).description("Let consolidation, drift and expiry go on again");
