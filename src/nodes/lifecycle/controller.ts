@@ -6,6 +6,7 @@ import {
   terminationFinalizer,
   unregisteredTaint,
 } from "../../kinds/node-labels.ts";
+import { moveAnnotations } from "../../kinds/node-move.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { durationMs } from "../../kube/duration.ts";
 import { Node } from "../../kube/generated/core.ts";
@@ -95,13 +96,18 @@ async function giveUp(
   return {};
 }
 
+const claimOnly: readonly string[] = [
+  claimAnnotations.plannedPods,
+  claimAnnotations.templateDigest,
+  moveAnnotations.replaces,
+  moveAnnotations.heldFor,
+];
+
 /** One write gives the Node its pool's labels, lifts the taint that it booted with, and reserves it for its pods. */
 async function register(claim: NodeClaim, node: Stored<Node>, context: LifeContext): Promise<Report> {
-  const {
-    [claimAnnotations.plannedPods]: _,
-    [claimAnnotations.templateDigest]: __,
-    ...annotations
-  } = claim.metadata.annotations ?? {};
+  const annotations = Object.fromEntries(
+    Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => !claimOnly.includes(key)),
+  );
   const steered = plannedPodsOf(claim) && poolOf(claim, context)?.metadata.annotations?.[steeringAnnotation] !== "off";
   await context.patch(Node, node, {
     metadata: {
