@@ -8,7 +8,11 @@ import { log } from "./log.ts";
 const discard = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
 
 /** Moves the WAL of a stopped server to its own volume, if it has yet to. An interrupted move is begun again. */
-export async function moveWal({ dataFolder, volumeFolder, walFolder }: AgentEnvironment): Promise<void> {
+export async function moveWal({
+  dataFolder,
+  volumeFolder,
+  walFolder,
+}: Pick<AgentEnvironment, "dataFolder" | "volumeFolder" | "walFolder">): Promise<void> {
   const [inData, aside] = [`${dataFolder}/pg_wal`, `${volumeFolder}/pg_wal.moved`];
   const entry = () => unlessMissing(lstat(inData));
   if (!(await entry()) && (await exists(aside))) await renameDurably(aside, inData);
