@@ -38,19 +38,25 @@ const recovery = { storage: { size: "1Gi" }, bootstrap: { recovery: { source: "a
 it("shapes the pod and its claims", async () => {
   const namespace = await bed.namespace();
   await bed.client.create(ServiceAccount, { metadata: { namespace, name: "mine" } });
-  const base = await bed.create({
-    storage: { pvcTemplate: { storageClassName: "fast", resources: { requests: { storage: "2Gi" } } } },
-    walStorage: { size: "1Gi", storageClass: "fasst" },
-    env: [{ name: "TZ", value: "Europe/Paris" }],
-    envFrom: [{ configMapRef: { name: "more" } }],
-    podSecurityContext: { supplementalGroups: [1000] },
-    securityContext: { readOnlyRootFilesystem: false },
-    schedulerName: "other",
-    serviceAccountName: "mine",
-    ephemeralVolumesSizeLimit: { shm: "64Mi" },
-    probes: { startup: { failureThreshold: 9 }, readiness: { type: "streaming", maximumLag: "1Ki", periodSeconds: 7 } },
-    livenessProbeTimeout: 120,
-  }, { namespace });
+  const base = await bed.create(
+    {
+      storage: { pvcTemplate: { storageClassName: "fast", resources: { requests: { storage: "2Gi" } } } },
+      walStorage: { size: "1Gi", storageClass: "fasst" },
+      env: [{ name: "TZ", value: "Europe/Paris" }],
+      envFrom: [{ configMapRef: { name: "more" } }],
+      podSecurityContext: { supplementalGroups: [1000] },
+      securityContext: { readOnlyRootFilesystem: false },
+      schedulerName: "other",
+      serviceAccountName: "mine",
+      ephemeralVolumesSizeLimit: { shm: "64Mi" },
+      probes: {
+        startup: { failureThreshold: 9 },
+        readiness: { type: "streaming", maximumLag: "1Ki", periodSeconds: 7 },
+      },
+      livenessProbeTimeout: 120,
+    },
+    { namespace },
+  );
   const { spec } = await find(base, Pod, "base-1");
   expect(spec).toMatchObject({
     schedulerName: "other",
