@@ -41,13 +41,14 @@ export class Drill {
   }
 
   /** Makes or scales the Cluster, with default settings and a node for each instance. */
-  async scale(instances: number): Promise<Roles> {
+  async scale(instances: number, more: Partial<Cluster["spec"]> = {}): Promise<Roles> {
     const resources = { requests: { cpu: "500m", memory: "1Gi" } };
     const spec = {
       instances,
       resources,
       storage: { size: "2Gi" },
       affinity: { podAntiAffinityType: "required" },
+      ...more,
     } as const;
     await this.client.apply(Cluster, { metadata: this.key, spec });
     this.#instances = instances;

@@ -1,10 +1,14 @@
 import { findProgram } from "../control-plane/toolchain.ts";
-import { minorsAhead } from "../kube/version.ts";
+import { Client } from "../kube/client.ts";
+import { Node } from "../kube/generated/core.ts";
+import { minorsAhead, plainVersion } from "../kube/version.ts";
 import { sendOrder } from "./control.ts";
 import { asTyped, type Home, withLock } from "./home.ts";
+import { systemNodeName } from "./machine-server.ts";
 import { isAlive } from "./process-identity.ts";
 import { currentOf, releaseOf, releases } from "./releases.ts";
 import { readState, writeState } from "./state.ts";
+import { waitFor } from "./wait.ts";
 
 export interface UpgradeOptions {
   /** The default is the next minor version. */
@@ -32,8 +36,19 @@ export async function upgrade(home: Home, options: UpgradeOptions): Promise<stri
     }
     // Also when nothing is newer: an earlier upgrade may have been cut short.
     await sendOrder(home, { action: "upgrade", version });
+    if (!state.simulated) await awaitSystemNode(home, version);
     return version === current
       ? `The control plane already runs Kubernetes ${version}`
       : `The control plane runs Kubernetes ${version}. Nodes are now replaced, within their pools' budgets, unless a pool pins its version`;
   });
+}
+
+async function awaitSystemNode(home: Home, version: string): Promise<void> {
+  const client = await Client.connect({ kubeconfig: home.kubeconfig });
+  const followed = async (): Promise<boolean> => {
+    const node = await client.get(Node, { name: systemNodeName });
+    return plainVersion(node?.status?.nodeInfo?.kubeletVersion ?? "") === version;
+  };
+  const what = `node ${systemNodeName} to run ${version}, as the control plane now does; is it switched on?`;
+  await waitFor(what, followed, 120_000).finally(() => client.close());
 }

@@ -12,7 +12,15 @@ declare module "vitest" {
 export default async function setup(project: TestProject): Promise<(() => Promise<void>) | undefined> {
   const obstacle = await reasonToSkip();
   if (obstacle) return void project.provide("sharedCluster", { obstacle });
-  const { lab, teardown } = await startSharedLab();
+  // Upgraded at once, it has the kubelets of both versions to offer.
+  const { lab, teardown } = await startSharedLab(process.env.AMARRE_E2E_HOME ? [] : ["--kubernetes-version", "1.33"]);
+  try {
+    await lab.amarre(["lab", "upgrade"]);
+    await lab.amarre(["up"]);
+  } catch (error) {
+    await teardown();
+    throw error;
+  }
   project.provide("sharedCluster", { root: lab.home.root });
   return teardown;
 }

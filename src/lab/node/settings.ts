@@ -126,7 +126,7 @@ export function kubernetesServices(machine: Machine, slot: number): Service[] {
     "bind-address": addressOf(slot),
   });
   // The version is read at each start, so that a running node can be upgraded.
-  const start = `echo $$ > "/run/$0.pid"; exec "${kubernetesFolder}/$(cat ${versionFile})/$0" "$@"`;
+  const start = `echo $$ > "/run/$0.pid"; PATH="${kubernetesFolder}/$(cat ${versionFile}):$PATH"; exec "$0" "$@"`;
   return Object.entries({ kubelet, "kube-proxy": proxy }).map(([name, args]) => ({
     name,
     command: ["sh", "-c", start, name],
