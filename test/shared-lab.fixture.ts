@@ -4,7 +4,9 @@ import { packagePath } from "../src/image/package-root.ts";
 import { type Lab, labAt, newLab, removeLab } from "./lab.fixture.ts";
 
 /** Starts a cluster of real nodes with the quickstart's NodePool `default` in it. */
-export async function startSharedLab(upFlags: readonly string[] = []): Promise<{ lab: Lab; teardown: () => Promise<void> }> {
+export async function startSharedLab(
+  upFlags: readonly string[] = [],
+): Promise<{ lab: Lab; teardown: () => Promise<void> }> {
   // The cluster of AMARRE_E2E_HOME gets this build, and is left running.
   const kept = process.env.AMARRE_E2E_HOME;
   const lab = kept ? labAt(kept) : await newLab();
