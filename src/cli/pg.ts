@@ -4,6 +4,7 @@ import { type ClusterFlags, clusterCommand, connect } from "./pg/flags.ts";
 import { logs } from "./pg/logs.ts";
 import { fence, hibernate, restart } from "./pg/operations.ts";
 import { psql } from "./pg/psql.ts";
+import { rotatePassword } from "./pg/rotate-password.ts";
 
 const status = clusterCommand("status")
   .description("Show a Cluster's instances, and whether it would survive the loss of its primary")
@@ -51,4 +52,5 @@ export const pgCommand = new Command("pg")
   .addCommand(promote)
   .addCommand(restart)
   .addCommand(hibernate)
-  .addCommand(fence);
+  .addCommand(fence)
+  .addCommand(rotatePassword);

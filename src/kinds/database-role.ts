@@ -69,5 +69,6 @@ export const DatabaseRole = resource("postgresql.cnpg.io/v1", "DatabaseRole", {
     clientCertificate: z.object({ expiration: z.string().optional(), message: z.string().optional() }),
   }),
   columns: appliedColumns,
+  keepUnknownFields: true,
 });
 export type DatabaseRole = ObjectOf<typeof DatabaseRole>;

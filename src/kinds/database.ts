@@ -76,5 +76,6 @@ export const Database = resource("postgresql.cnpg.io/v1", "Database", {
   ),
   status: z.object({ ...appliedStatus, schemas: parts, extensions: parts, fdws: parts, servers: parts }),
   columns: appliedColumns,
+  keepUnknownFields: true,
 });
 export type Database = ObjectOf<typeof Database>;

@@ -11,7 +11,7 @@ import { type Context, controller, isApiError, type Stored } from "../../sdk/ind
 import { isOwnedBy } from "../controller/kinds.ts";
 import { keepCertificate } from "./certificates.ts";
 import type { Outcome } from "./declaration.ts";
-import { type Declared, dropsOnDeletion, ordersLimit } from "./orders.ts";
+import { type Declared, dropsOnDeletion, ordersLimit, unsupportedIn } from "./orders.ts";
 import { accessReportOf, declaredOrders, InstancePod } from "./reports.ts";
 import { Secrets, WatchedSecret } from "./secrets.ts";
 
@@ -49,6 +49,8 @@ export const databaseRoles = controller(DatabaseRole, {
 
 function standingOf(object: Declared, { get }: Reader): Standing {
   const { spec, metadata, kind } = object;
+  const unsupported = unsupportedIn(object).join("; ");
+  if (unsupported) return { is: "refused", why: unsupported };
   const cluster = get(Cluster, spec.cluster.name);
   if (!cluster || cluster.metadata.deletionTimestamp) {
     return { is: "refused", why: `the Cluster ${spec.cluster.name} does not exist` };

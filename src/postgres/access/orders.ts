@@ -1,7 +1,8 @@
 /** Turns a Cluster's roles, and the objects that name it, into orders for its primary. Pure but for new salts. */
 import type { Cluster } from "../../kinds/cluster.ts";
-import type { Database } from "../../kinds/database.ts";
-import type { DatabaseRole } from "../../kinds/database-role.ts";
+import { Database } from "../../kinds/database.ts";
+import { DatabaseRole } from "../../kinds/database-role.ts";
+import { unsupportedFields } from "../../kinds/unsupported-fields.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { Secret } from "../../kube/generated/core.ts";
 import type { Stored } from "../../sdk/index.ts";
@@ -42,6 +43,7 @@ export function ordersOf(declarations: Declarations): Orders {
     ...holders(free, previous?.roles),
     ...holders(declarations.databases, previous?.databases),
   ].sort(byAge)) {
+    if (unsupportedIn(object).length > 0) continue;
     const { name, uid, generation, deletionTimestamp } = object.metadata;
     const [holder, ending] = [{ name, uid, generation }, deletionTimestamp ? ({ ensure: "absent" } as const) : {}];
     if (object.kind === "Database") {
@@ -60,6 +62,11 @@ export function ordersOf(declarations: Declarations): Orders {
   if (!cluster.spec.enableSuperuserAccess) logins.push(withDigest({ name: superuser, password: { from: "nowhere" } }));
   const full = room.objects < 0 || room.bytes < 0 || undefined;
   return { version: 1, roles: [...logins, ...roles], databases, full };
+}
+
+/** What got past admission. */
+export function unsupportedIn({ kind, spec }: Declared): string[] {
+  return unsupportedFields(kind === "Database" ? Database : DatabaseRole, spec);
 }
 
 export function dropsOnDeletion(object: Declared): boolean {
