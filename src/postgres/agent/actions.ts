@@ -62,7 +62,7 @@ export async function perform(
     case "promote":
       return running?.promote(record.epoch, step.timeline);
     case "enable":
-      return running?.reconfigure({ quorum: step.quorum });
+      return running?.reconfigure({ quorum: step.quorum, ...(step.admit && { admitsClients: true }) });
     case "take-barrier":
       if (running?.probe instanceof PrimaryProbe) running.probe.takeBarrier(running.stance.quorum, means.wake);
       return;

@@ -51,11 +51,11 @@ export class Agent {
   /** Whether its Services should send it clients. */
   get ready(): boolean {
     const view = this.#view;
-    const postmaster = this.#means.instance.running?.postmaster;
+    const { postmaster, stance } = this.#means.instance.running ?? {};
     if (!view || !postmaster?.running || postmaster.askedToStop || this.#stoppingSince !== undefined) return false;
     const { server, record } = view;
     if (server.state === "primary") return server.admitsClients;
-    if (server.state !== "standby" || this.#streamedAt === undefined) return false;
+    if (server.state !== "standby" || this.#streamedAt === undefined || !stance?.admitsClients) return false;
     return (
       performance.now() - this.#streamedAt < staleMs ||
       !living(view, record.primary) ||
@@ -151,7 +151,7 @@ export class Agent {
   }
 
   async #rest(step: Extract<Step, { do: "wait" }>, view: View): Promise<void> {
-    const { store } = this.#means;
+    const { store, instance } = this.#means;
     const { server, record, peers } = view;
     if (server.state === "primary" || server.state === "standby") this.#failure = undefined;
     const streams = server.state === "standby" && server.idleMs === 0 && server.source?.epoch === record.epoch;
@@ -161,6 +161,7 @@ export class Agent {
     else if (step.stuck) this.#report("stuck", step.why);
     else if (serves) this.#report("serving", step.why);
     else if (streams && paused) this.#report("busy", "its replay is paused");
+    else if (streams && !instance.running?.stance.admitsClients) this.#report("busy", "it admits clients in a moment");
     else this.#report(streams ? "streaming" : "busy", step.why);
     if (serves) this.#publisher.route(record);
 
@@ -170,7 +171,9 @@ export class Agent {
     }
     const settled = streams || (serves && sameQuorum(record.quorum, record.enabled));
     const alert = !settled && performance.now() - this.#actedAt < alertMs;
-    await this.#bell.sleep(alert ? 25 : settled ? timing.heartbeatMs : 200);
+    // Nobody can write until the candidate is done.
+    const alertPauseMs = record.election && record.primary !== view.self ? 8 : 25;
+    await this.#bell.sleep(alert ? alertPauseMs : settled ? timing.heartbeatMs : 200);
   }
 
   async #backOff(why: string): Promise<void> {

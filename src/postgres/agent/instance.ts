@@ -33,6 +33,8 @@ export class Instance {
   #stopped: Stopped = { state: "stopped", crashed: false };
   #stoppedAt = performance.now();
   #floorsReadAt = 0;
+  /** Its last run was as the primary. */
+  #deposed = false;
 
   constructor(env: AgentEnvironment, volume: DataVolume, onExit: () => void) {
     this.#env = env;
@@ -72,7 +74,7 @@ export class Instance {
     for (const slot of await readdir(`${dataFolder}/pg_replslot`)) {
       if (slot.startsWith("amarre_")) await rm(`${dataFolder}/pg_replslot/${slot}`, { recursive: true });
     }
-    await this.#start({ source, floors: (await readControlData(dataFolder)).floors });
+    await this.#start({ source, floors: (await readControlData(dataFolder)).floors, deposed: this.#deposed });
   }
 
   /** `handover` checkpoints first, so that the shutdown itself, during which nobody can write, has little to do. */
@@ -151,6 +153,7 @@ export class Instance {
     const shutdown = writableEpoch !== undefined && !unasked ? await this.#shutdownPosition() : undefined;
     this.#stopped = { state: "stopped", crashed: unasked && answeredAt !== undefined, shutdown };
     this.#stoppedAt = performance.now();
+    this.#deposed = writableEpoch !== undefined;
     this.running = undefined;
     return this.#stopped;
   }

@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { readdir, readFile, readlink, realpath } from "node:fs/promises";
+import { readdir, readFile, readlink, realpath, writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../kube/errors.ts";
 import { unlessMissing } from "../../kube/files.ts";
@@ -62,6 +62,12 @@ export class Postmaster {
 
   reload(): void {
     this.#child.kill("SIGHUP");
+  }
+
+  /** As pg_ctl does it, which needs no session. A start removes the file if it is left over. */
+  async promote(): Promise<void> {
+    await writeFile(`${this.#dataFolder}/promote`, "");
+    this.#child.kill("SIGUSR1");
   }
 
   /** Smart shutdown is never used: it lets open connections go on committing. */

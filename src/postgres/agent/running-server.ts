@@ -16,7 +16,13 @@ import { skipTimelinesBefore } from "./timelines.ts";
 
 export type Role =
   | { readonly writableEpoch: number; readonly quorum: Quorum }
-  | { readonly source: Source | undefined; readonly floors: Stance["floors"] };
+  | { readonly source: Source | undefined; readonly floors: Stance["floors"]; readonly deposed: boolean };
+
+/**
+ * `X-rw` leads to a deposed primary until kube-proxy has caught up, and a pool would keep a read-only connection made
+ * then for good. So it admits no client until it has had a source for this long.
+ */
+const reroutingMs = 2000;
 
 /** PostgreSQL from one start to its exit: its configuration, the agent's session on it, and what that shows. */
 export class RunningServer {
@@ -60,6 +66,8 @@ export class RunningServer {
           ? probe.observe(session, this.stance, others)
           : probe.observe(session));
         this.answeredAt = performance.now();
+        const rerouted = probe instanceof StandbyProbe && probe.source && probe.ageMs >= reroutingMs;
+        if (rerouted && !this.stance.admitsClients) await this.reconfigure({ admitsClients: true });
         return seen;
       }
     } catch (error) {
@@ -99,8 +107,14 @@ export class RunningServer {
     this.#session = undefined;
   }
 
-  /** If the files cannot be written, nothing is taken to have changed. */
   async reconfigure(changes: Partial<Stance> = {}, tuning = this.tuning): Promise<void> {
+    await this.#reload(changes, tuning);
+    // Only to spare the next observation a miss: it makes the same check, and reports any failure.
+    for (let tries = 0; tries < 20 && !(await this.session().catch(() => true)); tries++) await sleep(5);
+  }
+
+  /** If the files cannot be written, nothing is taken to have changed. */
+  async #reload(changes: Partial<Stance>, tuning: Tuning): Promise<void> {
     const stance = { ...this.stance, ...changes };
     await writeConfiguration(this.#env, tuning, stance, this.#generation + 1);
     this.#generation++;
@@ -108,8 +122,6 @@ export class RunningServer {
     if (changes.quorum && this.probe instanceof PrimaryProbe) this.probe.forgetBarrier(changes.quorum);
     this.dropSession();
     this.postmaster.reload();
-    // Only to spare the next observation a miss: it makes the same check, and reports any failure.
-    for (let tries = 0; tries < 20 && !(await this.session().catch(() => true)); tries++) await sleep(5);
   }
 
   async follow(source: Source | undefined): Promise<void> {
@@ -119,14 +131,12 @@ export class RunningServer {
 
   async promote(epoch: number, timeline: number): Promise<void> {
     await skipTimelinesBefore(this.#env.dataFolder, timeline);
-    await this.reconfigure({ admitsClients: false });
-    const session = await this.session();
-    if (!session) throw new Error("PostgreSQL does not answer");
-    // From here on it counts as writable, even if the reply is lost.
+    await this.#reload({ admitsClients: false }, this.tuning);
+    // From here on it counts as writable, even if the request fails.
     this.writableEpoch = epoch;
     this.#promoting = true;
     this.probe = new PrimaryProbe(this.#env, epoch);
-    await session.query("SELECT pg_promote(wait => false)");
+    await this.postmaster.promote();
   }
 
   /** Takes up new settings, unless its rules for clients are faulty. Gives the fault. */
@@ -151,7 +161,7 @@ export class RunningServer {
 
 function stanceFor(role: Role): Stance {
   if ("quorum" in role) return { quorum: role.quorum, admitsClients: false };
-  return { quorum: unmeetableQuorum, admitsClients: true, source: role.source?.address, floors: role.floors };
+  return { quorum: unmeetableQuorum, admitsClients: !role.deposed, source: role.source?.address, floors: role.floors };
 }
 
 async function writeConfiguration(env: AgentEnvironment, tuning: Tuning, stance: Stance, generation: number) {

@@ -34,7 +34,8 @@ export class StandbyProbe {
   /** The end of the WAL that it has received, while it does not stream. */
   restsAt: bigint | undefined;
   readonly #env: AgentEnvironment;
-  #streamedAt = performance.now();
+  readonly #madeAt = performance.now();
+  #streamedAt = this.#madeAt;
   #starved: { readonly replayed: bigint; readonly since: number } | undefined;
   #sealed: Seal | undefined;
   #receiver: number | null = null;
@@ -42,6 +43,10 @@ export class StandbyProbe {
   constructor(env: AgentEnvironment, source: Source | undefined) {
     this.#env = env;
     this.source = source;
+  }
+
+  get ageMs(): number {
+    return performance.now() - this.#madeAt;
   }
 
   /** `session` must have begun after the reload that set or cleared the source. */

@@ -33,12 +33,14 @@ export function electionStep(view: View, election: Election): Step {
   if (!server.sealed) return wait("it is replaying its WAL");
 
   const recorded = election.seals[self];
-  if (!recorded || comparePositions(recorded, server.sealed.position) !== 0) {
-    const seals = { ...election.seals, [self]: server.sealed.position };
-    return { do: "record", record: revised(record, { election: { ...election, seals } }), why: "it has sealed" };
-  }
-  if (election.chosen) return wait(`${nameOf(record, election.chosen)} is being promoted`);
-  return choiceStep(view, election, server.sealed);
+  const isRecorded = recorded !== undefined && comparePositions(recorded, server.sealed.position) === 0;
+  const sealed = { ...election, seals: { ...election.seals, [self]: server.sealed.position } };
+  const next = election.chosen
+    ? wait(`${nameOf(record, election.chosen)} is being promoted`)
+    : choiceStep(view, sealed, server.sealed);
+  // One write both seals and chooses. And the old primary's seal could now only void a write of the chosen one.
+  if (isRecorded || next.do === "record" || (election.chosen && self === record.primary)) return next;
+  return { do: "record", record: revised(record, { election: sealed }), why: "it has sealed" };
 }
 
 /** Whether an instance at `position` is proven to hold every acknowledged commit. */

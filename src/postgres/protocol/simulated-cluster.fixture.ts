@@ -220,7 +220,8 @@ export class SimulatedCluster {
     } else if (!process) return;
     else if (step.do === "follow") Object.assign(process, { source: step.source, streamedAt: instance.now });
     else if (step.do === "detach") process.source = undefined;
-    else if (step.do === "enable") Object.assign(process, { enabled: step.quorum, barrier: undefined });
+    else if (step.do === "enable")
+      Object.assign(process, { enabled: step.quorum, barrier: undefined }, step.admit && { admitsClients: true });
     else if (step.do === "take-barrier") process.barrier ??= "asked";
     else if (step.do === "admit-clients") process.admitsClients = true;
     else if (step.do === "promote") {

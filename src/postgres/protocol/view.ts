@@ -114,7 +114,8 @@ export type Step =
   | { readonly do: "follow"; readonly source: Source }
   | { readonly do: "detach" }
   | { readonly do: "promote"; readonly timeline: number }
-  | { readonly do: "enable"; readonly quorum: Quorum }
+  /** `admit` spares a new primary a second reload before its first commit. */
+  | { readonly do: "enable"; readonly quorum: Quorum; readonly admit?: boolean }
   | { readonly do: "take-barrier" }
   | { readonly do: "admit-clients" }
   | { readonly do: "stop"; readonly mode: "handover" | "fast" | "immediate"; readonly why: string }

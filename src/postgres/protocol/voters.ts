@@ -22,7 +22,10 @@ export function holds({ voters, acks }: Quorum, { standbys }: Primary, lsn: bigi
  */
 export function voterStep(view: View, server: Primary): Step | undefined {
   const { record } = view;
-  if (!sameQuorum(server.enabled, record.enabled)) return { do: "enable", quorum: record.enabled };
+  if (!sameQuorum(server.enabled, record.enabled)) {
+    // While the record claims no acknowledgement, there is nothing to prove before clients come.
+    return { do: "enable", quorum: record.enabled, admit: record.quorum.acks === 0 };
+  }
 
   const healthy = Object.keys(record.members).filter((id) => deservesVote(view, server, id));
   const wanted = quorumFor(view.policy, healthy);
