@@ -4,7 +4,7 @@ import type { Client } from "../kube/client.ts";
 import { ConfigMap, Pod } from "../kube/generated/core.ts";
 import type { ObjectKey } from "../kube/kind.ts";
 import { reportOf } from "./controller/observed.ts";
-import { parseAuthority, roleOf } from "./protocol/authority.ts";
+import { counted, parseAuthority, roleOf } from "./protocol/authority.ts";
 
 export type Overview = Awaited<ReturnType<typeof readOverview>>;
 
@@ -24,7 +24,7 @@ export async function readOverview(client: Client, { name, namespace = client.na
   const record = parseAuthority(object.data.authority);
   const instances = Object.entries(record.members).map(([id, member]) => {
     const pod = pods.find(({ metadata }) => metadata.name === member.name);
-    const voter = record.quorum.acks > 0 && record.quorum.voters.includes(id);
+    const voter = record.quorum.acks > 0 && counted(record.quorum).includes(id);
     const detail = pod ? (reportOf(pod)?.why ?? "its agent has not reported") : "it has no pod";
     return { id, name: member.name, role: roleOf(record, id), voter, node: pod?.spec?.nodeName, detail };
   });

@@ -3,7 +3,7 @@ import { clusterNames } from "../../kinds/cluster-names.ts";
 import { type AgentEnvironment, credentialFiles, replicationUser } from "../agent-environment.ts";
 import { metricsUser } from "../metrics/query.ts";
 import { poolerUser } from "../pooler/contract.ts";
-import type { Address, Quorum } from "../protocol/authority.ts";
+import { type Address, counted, type Quorum } from "../protocol/authority.ts";
 import type { Tuning } from "../protocol/settings.ts";
 import { configValue, connectionString, identifier } from "./quote.ts";
 
@@ -120,8 +120,7 @@ function fixedParameters(env: AgentEnvironment, { quorum, source }: Stance): Rec
     wal_log_hints: "on",
     // Only the agent may start a primary again, since only it can check for authority and hold clients back.
     restart_after_crash: "off",
-    synchronous_standby_names:
-      quorum.acks === 0 ? "" : `ANY ${quorum.acks} (${quorum.voters.map(identifier).join(", ") || "amarre_nobody"})`,
+    synchronous_standby_names: standbyNames(quorum),
     primary_conninfo: source ? peerConnection(env, source, env.self) : "",
     primary_slot_name: env.self,
   };
@@ -129,6 +128,11 @@ function fixedParameters(env: AgentEnvironment, { quorum, source }: Stance): Rec
 
 export function parameterLines(parameters: Readonly<Record<string, string>>): string {
   return lines(Object.entries(parameters).map(([name, value]) => `${name} = ${configValue(value)}`));
+}
+
+function standbyNames(quorum: Quorum): string {
+  const names = counted(quorum).map(identifier).join(", ") || "amarre_nobody";
+  return quorum.acks === 0 ? "" : `${quorum.first ? "FIRST" : "ANY"} ${quorum.acks} (${names})`;
 }
 
 function lines(all: readonly string[]): string {

@@ -1,6 +1,6 @@
 import { messageOf } from "../../kube/errors.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
-import type { Quorum } from "../protocol/authority.ts";
+import { counted, type Quorum } from "../protocol/authority.ts";
 import type { Heartbeat } from "../protocol/heartbeat.ts";
 import { parseLsn } from "../protocol/position.ts";
 import type { Primary, Stream } from "../protocol/view.ts";
@@ -57,7 +57,7 @@ export class PrimaryProbe {
     const row = await selectOne<Row>(session, query);
     const [flushed, slots] = [parseLsn(row.flushed), row.slots ?? []];
     this.#origin ??= await this.#readOrigin(session, flushed);
-    if (proof && proof.barrier === undefined && row.voting.every((name) => proof.quorum.voters.includes(name))) {
+    if (proof && proof.barrier === undefined && row.voting.every((name) => counted(proof.quorum).includes(name))) {
       proof.barrier = parseLsn(
         (await selectOne<Row>(session, "SELECT pg_current_wal_flush_lsn()::text AS flushed")).flushed,
       );

@@ -4,7 +4,7 @@ import { grownSizeOf } from "../../kinds/cluster-storage.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import type { ConditionUpdate } from "../../sdk/index.ts";
 import { credentialsVerdict } from "../access/status.ts";
-import { nameOf } from "../protocol/authority.ts";
+import { counted, nameOf, overlaps } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
 import { voidsThePromise } from "./agent-settings.ts";
 import { conditionOf, type Instance, isReady, isSettled, type Observed } from "./observed.ts";
@@ -160,9 +160,9 @@ function canFailOver({ record, settings }: Observed): boolean {
 /** Whether the loss of the primary, now, would be survived without a person. */
 export function failoverReadiness(observed: Observed): ConditionUpdate {
   const { cluster, record, settings } = observed;
-  const { voters, acks } = record.quorum;
-  const names = voters.map((voter) => nameOf(record, voter)).join(", ");
-  if (acks > 0 && record.enabled.voters.length + acks > voters.length) {
+  const { acks } = record.quorum;
+  const names = counted(record.quorum).map((voter) => nameOf(record, voter)).join(", ");
+  if (overlaps(record.quorum, (voter) => record.enabled.voters.includes(voter))) {
     return { status: true, reason: "Synchronous", message: `each commit is on ${acks} of: ${names}` };
   }
   if (acks === 0 && canFailOver(observed)) {

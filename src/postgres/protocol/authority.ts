@@ -8,7 +8,17 @@ const position = z.looseObject({ timeline: z.int().min(1), lsn }).readonly();
 /** `lossy` marks a promotion without proof, past which other instances may hold acknowledged commits. */
 const fork = z.looseObject({ timeline: z.int().min(1), lsn, lossy: z.literal(true).optional() }).readonly();
 
-const quorum = z.looseObject({ voters: z.array(instanceId).readonly(), acks: z.int().min(0) }).readonly();
+const instanceIds = z.array(instanceId).readonly();
+const quorum = z
+  .looseObject({
+    voters: instanceIds,
+    acks: z.int().min(0),
+    /** Only these of the voters count. The others are in step all the same, and may serve reads or take over. */
+    among: instanceIds.optional(),
+    /** PostgreSQL waits for the first that are connected, not the fastest. Any may be first, so no more is claimed. */
+    first: z.literal(true).optional(),
+  })
+  .readonly();
 /** Each commit waits for `acks` of the `voters`, which are sorted. */
 export type Quorum = z.output<typeof quorum>;
 
@@ -111,11 +121,15 @@ export function nameOf(record: Authority, id: InstanceId): string {
 }
 
 export function sameQuorum(one: Quorum, other: Quorum): boolean {
-  return (
-    one.acks === other.acks &&
-    one.voters.length === other.voters.length &&
-    one.voters.every((voter, index) => voter === other.voters[index])
-  );
+  const same = (ids: readonly InstanceId[], others: readonly InstanceId[]): boolean =>
+    ids.length === others.length && ids.every((id, index) => id === others[index]);
+  const sameRule = one.acks === other.acks && one.first === other.first;
+  return sameRule && same(one.voters, other.voters) && same(counted(one), counted(other));
+}
+
+/** The voters whose acknowledgement counts. */
+export function counted({ voters, among }: Quorum): readonly InstanceId[] {
+  return among ?? voters;
 }
 
 export function sameAddress(one: Address | undefined, other: Address | undefined): boolean {
@@ -123,7 +137,8 @@ export function sameAddress(one: Address | undefined, other: Address | undefined
 }
 
 /** Whether the voters that pass `present` meet every set that could have acknowledged a commit: R + W > N. */
-export function overlaps({ voters, acks }: Quorum, present: (voter: InstanceId) => boolean): boolean {
+export function overlaps(quorum: Quorum, present: (voter: InstanceId) => boolean): boolean {
+  const [voters, { acks }] = [counted(quorum), quorum];
   return acks > 0 && voters.filter(present).length + acks > voters.length;
 }
 

@@ -1,4 +1,4 @@
-import { type Authority, type Election, nameOf, overlaps, revised } from "./authority.ts";
+import { type Authority, counted, type Election, nameOf, overlaps, revised } from "./authority.ts";
 import { comparePositions, isOnLineage, type Position } from "./position.ts";
 import { timing } from "./timing.ts";
 import { cannotOpen, living, type Primary, type Seal, type Step, stuck, type View, wait } from "./view.ts";
@@ -53,7 +53,7 @@ function choiceStep(view: View, election: Election, { position, newestTimeline }
   const { record, self } = view;
   if (!holdsEveryCommit(record, election, position) && !mayLoseCommits(view)) {
     if (election.forced === self) return wait("it waits until the old primary must have stopped itself");
-    const absent = [record.primary, ...record.quorum.voters].filter((id) => !election.seals[id]);
+    const absent = [record.primary, ...counted(record.quorum)].filter((id) => !election.seals[id]);
     if (absent.length === 0) return wait("another instance is further on");
     const names = absent.map((id) => nameOf(record, id)).join(" or ");
     return stuck(`it may lack acknowledged commits, so it cannot be promoted until ${names} is back`);
@@ -128,7 +128,7 @@ function closeElection(view: View, election: Election, { timeline }: Primary, fo
     const seal = seals[id];
     return id !== self && seal?.timeline === fork.timeline && isOnLineage(seal, lineage) && living(view, id);
   });
-  const enabled = quorumFor(view.policy, followers);
+  const enabled = quorumFor(view, followers);
   // So far only the new primary is known to hold everything, so the record claims no acknowledgement.
   const quorum = { voters: enabled.voters, acks: 0 };
   const next = revised(record, {

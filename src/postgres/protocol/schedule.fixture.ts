@@ -20,6 +20,8 @@ export function seeded(seed: number): () => number {
   };
 }
 
+const zones = Object.fromEntries(Array.from({ length: 9 }, (_, serial) => [`amarre_${serial}`, [`${serial % 2}`]]));
+
 /** Builds a Cluster, batters it for about 40 s of simulated time, heals everything and lets it recover. */
 export function runSchedule(seed: number, decide: Decide = nextStep, durability?: Policy["durability"]): Outcome {
   const random = seeded(seed);
@@ -29,6 +31,8 @@ export function runSchedule(seed: number, decide: Decide = nextStep, durability?
     durability: durability ?? (random() < 0.7 ? "preferred" : "required"),
     acks: size > 2 && random() < 0.25 ? 2 : 1,
     failoverDelayMs: 0,
+    mostCounted: random() < 0.15 ? 2 : undefined,
+    domains: random() < 0.25 ? zones : undefined,
   };
   const cluster = new SimulatedCluster(size, policy, random, decide);
   const settle = (): boolean => {

@@ -8,6 +8,12 @@ const policy = z.object({
   durability: z.enum(["preferred", "required", "async"]),
   acks: z.int().min(1),
   failoverDelayMs: z.int().min(0),
+  /** By priority, as PostgreSQL's `FIRST`. */
+  first: z.boolean().optional(),
+  /** How many standbys may acknowledge at most. */
+  mostCounted: z.int().min(1).optional(),
+  /** Each instance's failure domain, by its name. Standbys that differ from the primary in every value are preferred. */
+  domains: z.record(z.string(), z.array(z.string()).readonly()).readonly().optional(),
 });
 export type Policy = z.output<typeof policy>;
 

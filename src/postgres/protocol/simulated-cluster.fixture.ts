@@ -1,4 +1,4 @@
-import { type Address, type Authority, firstAuthority, revised, sameAddress } from "./authority.ts";
+import { type Address, type Authority, counted, firstAuthority, revised, sameAddress } from "./authority.ts";
 import { unconfirmedMs } from "./fence.ts";
 import { nextMembership, staying } from "./membership.ts";
 import type { Policy } from "./settings.ts";
@@ -140,7 +140,7 @@ export class SimulatedCluster {
       const entry = { timeline: instance.position.timeline };
       process.waiting.push({ entry, lsn: BigInt(instance.wal.push(entry)) });
     }
-    const { voters, acks } = process.inForce;
+    const [voters, { acks }] = [counted(process.inForce), process.inForce];
     for (let commit = process.waiting[0]; commit; commit = process.waiting[0]) {
       const { lsn } = commit;
       if (voters.filter((voter) => (process.streams.get(voter)?.flushed ?? -1n) >= lsn).length < acks) break;

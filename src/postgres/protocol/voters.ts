@@ -1,18 +1,28 @@
-import { type Authority, nameOf, type Quorum, revised, sameQuorum } from "./authority.ts";
+import { type Authority, counted, nameOf, type Quorum, revised, sameQuorum } from "./authority.ts";
 import { isFenced } from "./fenced.ts";
-import type { Policy } from "./settings.ts";
 import { timing } from "./timing.ts";
 import { living, type Primary, type Step, type View } from "./view.ts";
 import type { InstanceId } from "./wire.ts";
 
-export function quorumFor(policy: Policy, voters: readonly InstanceId[]): Quorum {
-  const acks = { preferred: Math.min(policy.acks, voters.length), required: policy.acks, async: 0 };
-  return { voters: voters.toSorted(), acks: acks[policy.durability] };
+/** What this instance, as the primary, should wait for among these standbys. */
+export function quorumFor({ policy, record, self }: View, standbys: readonly InstanceId[]): Quorum {
+  const voters = standbys.toSorted();
+  const acks = { preferred: Math.min(policy.acks, voters.length), required: policy.acks, async: 0 }[policy.durability];
+  if (acks === 0) return { voters, acks };
+  const domainOf = (id: InstanceId) => policy.domains?.[nameOf(record, id)];
+  const home = domainOf(self);
+  const distant = voters.filter((id) => home && domainOf(id)?.every((value, index) => value !== home[index]));
+  const among = (distant.length >= acks ? distant : voters).slice(0, policy.mostCounted);
+  return { ...narrowed(voters, among, acks), ...(policy.first && { first: true }) };
+}
+
+function narrowed(voters: readonly InstanceId[], among: readonly InstanceId[], acks: number): Quorum {
+  return among.length < voters.length ? { voters, among, acks } : { voters, acks };
 }
 
 /** Whether enough voters have flushed WAL up to `lsn`. */
-export function holds({ voters, acks }: Quorum, { standbys }: Primary, lsn: bigint): boolean {
-  return voters.filter((voter) => (standbys.get(voter)?.flushed ?? -1n) >= lsn).length >= acks;
+export function holds(quorum: Quorum, { standbys }: Primary, lsn: bigint): boolean {
+  return counted(quorum).filter((voter) => (standbys.get(voter)?.flushed ?? -1n) >= lsn).length >= quorum.acks;
 }
 
 /**
@@ -28,7 +38,7 @@ export function voterStep(view: View, server: Primary): Step | undefined {
   }
 
   const healthy = Object.keys(record.members).filter((id) => deservesVote(view, server, id));
-  const wanted = quorumFor(view.policy, healthy);
+  const wanted = quorumFor(view, healthy);
   if (!sameQuorum(wanted, record.enabled)) {
     const quorum = wanted.acks === 0 ? wanted : coveringBoth(record.quorum, wanted);
     return { do: "record", record: revised(record, { quorum, enabled: wanted }), why: describe(record, wanted) };
@@ -41,7 +51,9 @@ export function voterStep(view: View, server: Primary): Step | undefined {
 }
 
 function coveringBoth(one: Quorum, other: Quorum): Quorum {
-  return { voters: [...new Set([...one.voters, ...other.voters])].sort(), acks: Math.min(one.acks, other.acks) };
+  const union = (ids: readonly InstanceId[], others: readonly InstanceId[]) => [...new Set([...ids, ...others])].sort();
+  const among = union(counted(one), counted(other));
+  return narrowed(union(one.voters, other.voters), among, Math.min(one.acks, other.acks));
 }
 
 function deservesVote(view: View, server: Primary, id: InstanceId): boolean {
@@ -55,7 +67,8 @@ function deservesVote(view: View, server: Primary, id: InstanceId): boolean {
   return heartbeat?.epoch === record.epoch && heartbeat.follows && stream.streaming && stream.troubleMs === 0;
 }
 
-function describe(record: Authority, { voters, acks }: Quorum): string {
+function describe(record: Authority, quorum: Quorum): string {
+  const [voters, { acks }] = [counted(quorum), quorum];
   if (acks === 0) return "commits no longer wait for a standby";
   return `commits wait for ${acks} of: ${voters.map((voter) => nameOf(record, voter)).join(", ") || "(none yet)"}`;
 }
