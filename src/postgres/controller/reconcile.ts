@@ -13,6 +13,7 @@ import { type Authority, firstAuthority, parseAuthority, revised } from "../prot
 import type { Settings } from "../protocol/settings.ts";
 import { encode, instanceIdOf } from "../protocol/wire.ts";
 import { admit } from "./admitted.ts";
+import { withAcknowledgers } from "./acknowledgers.ts";
 import { settingsOf } from "./agent-settings.ts";
 import { nextChanges } from "./changes.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
@@ -42,7 +43,8 @@ export async function reconcile(
   if (paused && cluster.status?.instances === undefined) {
     return reportOf(cluster, { phase: clusterPhases.waiting, why: pausedReason }, context);
   }
-  const settings = settingsOf(cluster, walRoomBytes(cluster, context));
+  const asked = settingsOf(cluster, walRoomBytes(cluster, context));
+  const settings = withAcknowledgers(asked, cluster, ownedObjects(cluster, Pod, context), context);
   const [opening] = await Promise.allSettled([openAuthority(cluster, settings, context)]);
   if (opening.status === "rejected") {
     if (isApiError(opening.reason, 409)) throw opening.reason;

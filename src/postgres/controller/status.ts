@@ -161,7 +161,9 @@ function canFailOver({ record, settings }: Observed): boolean {
 export function failoverReadiness(observed: Observed): ConditionUpdate {
   const { cluster, record, settings } = observed;
   const { acks } = record.quorum;
-  const names = counted(record.quorum).map((voter) => nameOf(record, voter)).join(", ");
+  const names = counted(record.quorum)
+    .map((voter) => nameOf(record, voter))
+    .join(", ");
   if (overlaps(record.quorum, (voter) => record.enabled.voters.includes(voter))) {
     return { status: true, reason: "Synchronous", message: `each commit is on ${acks} of: ${names}` };
   }

@@ -16,6 +16,8 @@ export function unconfirmedMs(
     ([id, { state, address }]) => id !== self && state !== "retired" && address,
   );
   const byAll = Math.max(0, ...promotable.map(([id]) => confirmationAgeMs(id)));
-  const byQuorum = counted(record.enabled).map(confirmationAgeMs).sort((a, b) => a - b)[record.enabled.acks - 1];
+  const byQuorum = counted(record.enabled)
+    .map(confirmationAgeMs)
+    .sort((a, b) => a - b)[record.enabled.acks - 1];
   return Math.min(recordAgeMs, byAll, byQuorum ?? Infinity);
 }

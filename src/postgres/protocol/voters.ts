@@ -5,7 +5,10 @@ import { living, type Primary, type Step, type View } from "./view.ts";
 import type { InstanceId } from "./wire.ts";
 
 /** What this instance, as the primary, should wait for among these standbys. */
-export function quorumFor({ policy, record, self }: View, standbys: readonly InstanceId[]): Quorum {
+export function quorumFor(
+  { policy, record, self }: Pick<View, "policy" | "record" | "self">,
+  standbys: readonly InstanceId[],
+): Quorum {
   const voters = standbys.toSorted();
   const acks = { preferred: Math.min(policy.acks, voters.length), required: policy.acks, async: 0 }[policy.durability];
   if (acks === 0) return { voters, acks };
