@@ -98,7 +98,7 @@ underWrites(() => {
     expect(logOf("base-1")).toMatch(/it clones base-2, since a rewind did not finish/);
   });
 
-  it("does not promote a standby that may lack commits, and says why", async () => {
+  it("C 1688: does not promote a standby that may lack commits, and says why", async () => {
     await start({ instances: 3 });
     const receiver = receiverOf("base-3");
     process.kill(receiver, "SIGSTOP");

@@ -72,6 +72,19 @@ it("a candidate leaves a requested successor some seconds to seal, but not for e
   expect([stepAfter(3000), stepAfter(5000)]).toEqual(["wait", "record"]);
 });
 
+it("a standby that holds every commit seals and chooses itself in one write", () => {
+  const step = nextStep(view({ election: { planned: false, seals: {} } }, sealedAt(100n)));
+  expect(step).toMatchObject({ record: { election: { chosen: b, seals: { [b]: at(100n) } } } });
+});
+
+it("failoverDelay puts off the election of a silent primary's successor", () => {
+  const policy = { durability: "preferred", acks: 1, failoverDelayMs: 30_000 } as const;
+  const streaming = { state: "standby", idleMs: 0, source: { epoch: 2, address } } as const;
+  const stepAfter = (silentMs: number) =>
+    nextStep(view({}, streaming, { policy, peers: new Map([[a, { silentMs }]]) }));
+  expect([stepAfter(33_000), stepAfter(35_000)]).toMatchObject([{ do: "wait" }, { record: { epoch: 3 } }]);
+});
+
 describe("a standby of a new primary", () => {
   const forked = { timeline: 2, forks: [at(100n)] };
 
