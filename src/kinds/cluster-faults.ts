@@ -15,6 +15,7 @@ type Seen = Pick<Cluster, "metadata" | "spec" | "status">;
 type Faults = Generator<string>;
 
 const noBackups = "there are no backups yet, so use pg_dump";
+const outsiders = "a commit that only an outside standby holds could be lost in a failover";
 const advice: Advice = {
   "spec.backup": noBackups,
   "spec.plugins": noBackups,
@@ -26,6 +27,8 @@ const advice: Advice = {
   "spec.podSelectorRefs": "use addresses in pg_hba, and a NetworkPolicy to select pods",
   "spec.postgresql.extensions": "use an image that holds the extension",
   "spec.postgresql.ldap": "write an ldap line in postgresql.pg_hba",
+  "spec.postgresql.synchronous.standbyNamesPre": outsiders,
+  "spec.postgresql.synchronous.standbyNamesPost": outsiders,
   "spec.storage.pvcTemplate.volumeName": "each instance needs its own volume, so use selector",
   "spec.walStorage.pvcTemplate.volumeName": "each instance needs its own volume, so use selector",
   "spec.serviceAccountTemplate.metadata.name": "use serviceAccountName",
@@ -107,7 +110,7 @@ function* volumeFaults({ spec }: Seen): Faults {
 }
 
 function* postgresqlFaults({ spec }: Seen): Faults {
-  const { parameters = {}, enableAlterSystem, synchronous, syncReplicaElectionConstraint } = spec.postgresql ?? {};
+  const { parameters = {}, enableAlterSystem, synchronous } = spec.postgresql ?? {};
   for (const [name, value] of Object.entries(parameters)) {
     const fault = parameterFault(name, value);
     if (fault) yield `spec.postgresql.parameters: ${fault}`;
@@ -118,9 +121,6 @@ function* postgresqlFaults({ spec }: Seen): Faults {
   }
   if (enableAlterSystem) {
     yield "spec.postgresql.enableAlterSystem cannot be true, since ALTER SYSTEM could undo what failover rests on; use parameters";
-  }
-  if (syncReplicaElectionConstraint?.enabled) {
-    yield "spec.postgresql.syncReplicaElectionConstraint cannot be enabled; keep all instances apart with affinity.topologyKey";
   }
   const { minSyncReplicas = 0, maxSyncReplicas = 0 } = spec;
   if (minSyncReplicas > maxSyncReplicas) yield "spec.minSyncReplicas must not exceed maxSyncReplicas";

@@ -58,4 +58,10 @@ const synchronous = withRules(
 );
 
 /** Fields of `spec.postgresql`. */
-export const postgresqlReplicationFields = { synchronous: synchronous.optional() };
+export const postgresqlReplicationFields = {
+  synchronous: synchronous.optional(),
+  /** The older form of `synchronous.nodeFailureDomainKeys`. */
+  syncReplicaElectionConstraint: z
+    .strictObject({ enabled: z.boolean(), nodeLabelsAntiAffinity: labelKeys.optional() })
+    .optional(),
+};

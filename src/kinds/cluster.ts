@@ -31,9 +31,6 @@ const postgresql = z.strictObject({
     .optional(),
   enableAlterSystem: z.boolean().optional(),
   promotionTimeout: withoutEffect(z.int(), "a promotion that has begun is always waited for").optional(),
-  syncReplicaElectionConstraint: z
-    .strictObject({ enabled: z.boolean(), nodeLabelsAntiAffinity: z.array(z.string()).optional() })
-    .optional(),
   ...postgresqlReplicationFields,
 });
 

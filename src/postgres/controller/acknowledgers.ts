@@ -10,9 +10,10 @@ export function withAcknowledgers(
   pods: readonly Pod[],
   reader: Pick<SiteReader, "get">,
 ): Settings {
-  const { method, maxStandbyNamesFromCluster, podFailureDomainKeys, nodeFailureDomainKeys } =
-    spec.postgresql?.synchronous ?? {};
-  const keys = podFailureDomainKeys ?? nodeFailureDomainKeys ?? [];
+  const { synchronous, syncReplicaElectionConstraint: older } = spec.postgresql ?? {};
+  const { method, maxStandbyNamesFromCluster, podFailureDomainKeys, nodeFailureDomainKeys } = synchronous ?? {};
+  const keys =
+    podFailureDomainKeys ?? nodeFailureDomainKeys ?? (older?.enabled ? older.nodeLabelsAntiAffinity : []) ?? [];
   const labelled = (pod: Pod) =>
     podFailureDomainKeys ? pod : pod.spec?.nodeName ? reader.get(Node, pod.spec.nodeName) : undefined;
   const domainOf = (pod: Pod) => {
