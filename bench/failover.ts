@@ -26,7 +26,11 @@ function report(line: string, met: boolean): void {
 
 async function measure(drill: Drill, instances: number, scenario: Scenario): Promise<void> {
   const restore = await scenario.prepare?.(drill);
-  const start = async (route: Route) => ({ ...route, writers: await drill.write(route), gapsMs: [] as number[] });
+  const start = async (route: Route) => ({
+    ...route,
+    writers: await drill.write({ ...route, clients: 2 }),
+    gapsMs: [] as number[],
+  });
   const routes = await Promise.all(scenario.routes.map(start));
   const goOn = () => Promise.all(routes.map(({ writers }) => writers.goOn()));
   try {
@@ -52,7 +56,7 @@ async function measure(drill: Drill, instances: number, scenario: Scenario): Pro
     const [lost, errors] = [(await writers.lost()).length, writers.failures.length];
     const figures = `${seconds(medianMs)} s (target ${errorFree ? "no error" : targetMs / 1000}; ${gapsMs.map(seconds).join(" ")})`;
     report(
-      `${scenario.name.padEnd(25)} ${instances} instances, ${label.padEnd(10)} ${figures}, ${errors} errors, ${lost} of ${writers.acknowledged.length} rows lost`,
+      `${scenario.name.padEnd(26)} ${instances} instances, ${label.padEnd(21)} ${figures}, ${errors} errors, ${lost} of ${writers.acknowledged.length} rows lost`,
       medianMs <= targetMs && lost === 0 && !(errorFree && errors > 0),
     );
   }

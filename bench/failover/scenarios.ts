@@ -1,4 +1,6 @@
+import { Pooler } from "../../src/kinds/pooler.ts";
 import { readOverview } from "../../src/postgres/overview.ts";
+import { trueCondition } from "../../src/sdk/resource.ts";
 import { eventually } from "../../src/testing/eventually.ts";
 import type { Drill, Place, Roles, Undo } from "../../test/drill.fixture.ts";
 import type { WritersOptions } from "../../test/writers.fixture.ts";
@@ -21,6 +23,30 @@ export interface Scenario {
 
 const readWrite = (targetMs: number): Route => ({ label: "-rw", targetMs });
 
+const poolerName = "pooler";
+
+const pooled = (timeoutMs: number): Route => ({
+  label: `Pooler, ${timeoutMs / 1000} s time-out`,
+  through: { service: poolerName },
+  timeoutMs,
+  targetMs: Infinity,
+  errorFree: true,
+});
+
+async function addPooler({ client, key }: Drill): Promise<Undo> {
+  const metadata = { ...key, name: poolerName };
+  await client.create(Pooler, {
+    metadata,
+    spec: { cluster: { name: key.name }, pgbouncer: { poolMode: "transaction" } },
+  });
+  const isReady = async () => {
+    const pooler = await client.get(Pooler, metadata);
+    return pooler && trueCondition(pooler, "Ready");
+  };
+  await eventually("the Pooler to be Ready", isReady, { timeoutMs: 240_000 });
+  return () => client.delete(Pooler, metadata);
+}
+
 /** Strikes at the primary, and waits for the next. */
 const depose =
   (fault: (drill: Drill, primary: Place) => Promise<Undo | undefined>): Scenario["strike"] =>
@@ -38,6 +64,12 @@ export const scenarios: readonly Scenario[] = [
   {
     name: "switchover",
     routes: [{ label: "multi-host", through: "hosts", targetMs: 1000 }, readWrite(2000)],
+    strike: switchOver,
+  },
+  {
+    name: "switchover-pooler",
+    routes: [pooled(1000), pooled(10_000)],
+    prepare: addPooler,
     strike: switchOver,
   },
   {
