@@ -97,7 +97,8 @@ async function inflict(drill: Drill, plan: ChaosPlan, sets: readonly Writers[]):
       for (const undo of undos) await undo();
     }
     await Promise.all(sets.map((writers) => writers.goOn()));
-    plan.tell(`     healed; the longest gap through -rw was ${sets[0]?.longestGapMs(since)} ms`);
+    const { name } = (await drill.roles()).primary;
+    plan.tell(`     healed; ${name} leads, and the longest gap through -rw was ${sets[0]?.longestGapMs(since)} ms`);
     // Otherwise the next fault meets a Cluster that is still recovering.
     if (random() < 0.6) await drill.settled();
   }
