@@ -103,6 +103,16 @@ describe("a dump", () => {
     expect(added(node("n1"), workload("StatefulSet", "db", { replicas: 3 }), ...members)).toEqual(["db-1"]);
   });
 
+  it("plans the WAL claim that a Cluster's missing instance has yet to get", () => {
+    const claim = { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { name: "pg-1" }, spec: {} };
+    const walStorage = { pvcTemplate: { storageClassName: "fast", resources: { requests: { storage: "2Gi" } } } };
+    const inheritedMetadata = { labels: { team: "shop" } };
+    const [first, second] = expand(cluster({ instances: 2, walStorage, inheritedMetadata }), claim).podGroups;
+    expect(first?.claimTemplates).toMatchObject([{ spec: walStorage.pvcTemplate }]);
+    expect(second?.claimTemplates?.map(({ name }) => name)).toEqual(["pgdata", "pg-wal"]);
+    expect(second?.template.metadata?.labels?.team).toBe("shop");
+  });
+
   it("sends a Cluster's missing instance back to its own claim", () => {
     const claim = { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { name: "pg-2" }, spec: {} };
     const { podGroups } = expand(

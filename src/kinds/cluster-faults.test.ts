@@ -98,7 +98,7 @@ describe("a change", () => {
     [{}, { storage: template("900Mi") }, /cannot shrink.*bootstrap.initdb.import/],
     [{ walStorage: template("2Gi") }, { walStorage: { size: "1Gi" } }, /^spec.walStorage: a volume cannot shrink/],
     [{ walStorage: { size: "1Gi" } }, {}, /cannot be removed/],
-    [{}, { bootstrap: { initdb: { database: "shop" } } }, /bootstrap cannot be changed/],
+    [{}, { bootstrap: { initdb: { owner: "shop" } } }, /^spec.bootstrap: owner cannot be changed/],
     [{}, { serviceAccountName: "mine" }, /cannot be changed/],
   ])("from %j to %j is refused", (before, after, message) => {
     expect(changeFaults(cluster(before, on17), cluster(after))).toEqual([expect.stringMatching(message)]);
@@ -108,6 +108,7 @@ describe("a change", () => {
     [{ imageName: "pg:17.2" }, catalog(17)],
     [{}, { walStorage: { size: "1Gi" }, storage: template("2Gi") }],
     [{ ...copy, externalClusters: [old] }, copy],
+    [{ ...copy, externalClusters: [old] }, {}],
     [{ env: [{ name: "PGDATA" }] }, { env: [{ name: "PGDATA" }], instances: 2 }],
   ])("from %j to %j is admitted", (before, after) => {
     expect(changeFaults(cluster(before, on17), cluster(after))).toEqual([]);
@@ -115,6 +116,14 @@ describe("a change", () => {
 
   it("may mend the bootstrap until the Cluster is initialised", () => {
     expect(changeFaults(cluster({}), cluster({ bootstrap: { initdb: { database: "shop" } } }))).toEqual([]);
+  });
+
+  it("to a hook is said to come too late", () => {
+    const hooked = cluster({ bootstrap: { initdb: { postInitSQL: ["SELECT 1"] } } });
+    expect(changeFaults(cluster({}, on17), hooked)).toEqual([]);
+    expect(clusterWarnings(hooked, cluster({}, on17))).toEqual([
+      expect.stringMatching(/^spec.bootstrap has no effect/),
+    ]);
   });
 
   it("of class is said to reach only new volumes", () => {

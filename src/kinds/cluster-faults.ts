@@ -2,6 +2,7 @@
 
 import { toMilli, toUnits } from "../kube/quantity.ts";
 import { Cluster } from "./cluster.ts";
+import { applicationOf } from "./cluster-bootstrap.ts";
 import { bootstrapFaults } from "./cluster-bootstrap-faults.ts";
 import { majorInTag, newMajorRefusal, supportedMajors } from "./cluster-image.ts";
 import { clusterLabels, clusterNames } from "./cluster-names.ts";
@@ -62,6 +63,12 @@ export function clusterWarnings(cluster: Seen, old?: Seen): string[] {
       warnings.push(`spec.${field}: the class and the template apply only to the volumes of new instances`);
     }
   }
+  // The API server writes the keys of both in order.
+  const [was, is] = [old, cluster].map((one) =>
+    JSON.stringify(one?.spec.bootstrap, (key, value: unknown) => (key === "secret" ? undefined : value)),
+  );
+  if (old?.status?.systemID && was !== is)
+    warnings.push("spec.bootstrap has no effect now: the Cluster is initialised");
   return warnings;
 }
 
@@ -71,14 +78,21 @@ function* forbiddenChanges(old: Seen, { spec }: Seen): Faults {
     if (before && !after) yield `spec.${field} cannot be removed`;
     if (before && after && toUnits(sizeOf(after)) < toUnits(sizeOf(before))) yield `spec.${field}: ${shrinkRefusal}`;
   }
-  // The API server writes the keys of both in order.
-  if (old.status?.systemID && JSON.stringify(old.spec.bootstrap) !== JSON.stringify(spec.bootstrap)) {
-    yield "spec.bootstrap cannot be changed once the Cluster is initialised";
+  const [before, after] = [lastingChoices(old), lastingChoices({ spec })];
+  for (const [name, value] of Object.entries(old.status?.systemID ? before : {})) {
+    if (after[name] !== value) yield `spec.bootstrap: ${name} cannot be changed once the Cluster is initialised`;
   }
   // Running agents would lose their right to the record.
   if (old.status?.instances && old.spec.serviceAccountName !== spec.serviceAccountName) {
     yield "spec.serviceAccountName cannot be changed";
   }
+}
+
+/** What of the bootstrap still shapes the Secrets and the parameters of a running Cluster. */
+function lastingChoices({ spec }: Pick<Seen, "spec">): Readonly<Record<string, unknown>> {
+  const { database, owner } = applicationOf({ spec });
+  const { locale, walSegmentSize = 16 } = spec.bootstrap.initdb ?? {};
+  return { database, owner, locale, walSegmentSize };
 }
 
 /** It must make a Service's name, and a label's value with an instance's number after it. */
