@@ -52,7 +52,7 @@ test("a Cluster takes up its spec, and later a volume for WAL", async ({ apply, 
 
   await apply(manifests);
   await healthy();
-  expect(await inPod("printenv", "GREETING")).toBe("bonjour");
+  expect(await inPod("env")).toMatch(/^GREETING=bonjour$/m);
   expect(await inPod("cat", "/projected/GREETING")).toBe("bonjour");
   expect(await inPod("cat", "/proc/self/status")).toMatch(/^Groups:.*\b2000\b/m);
   await expect(kubectl("patch", "cluster", "base", "--type=merge", "-p", '{"spec":{"backup":{}}}')).rejects.toThrow(
