@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
 import { nodeLabels } from "../../src/kinds/node-labels.ts";
-import { Node, PersistentVolumeClaim, Pod, ResourceQuota } from "../../src/kube/generated/core.ts";
+import { Node, Pod, ResourceQuota } from "../../src/kube/generated/core.ts";
 import { moveAnnotations } from "../../src/postgres/handover/annotations.ts";
 import { handoverAnnotations } from "../../src/sdk/index.ts";
 import { eventually } from "../../src/testing/eventually.ts";
@@ -280,11 +280,6 @@ function drains() {
     const lost = { type: "Ready", status: "Unknown", lastTransitionTime: new Date(Date.now() - 295_000).toISOString() };
     await bed.client.patch(Node, { name }, { status: { conditions: [lost] } }, { subresource: "status" });
     await bed.client.patch(Pod, base.at("base-2"), { status: { conditions: [lost] } }, { subresource: "status" });
-    const claim = () => bed.client.get(PersistentVolumeClaim, base.at("base-2"));
-    await eventually("the claim to be deleted", async () => (await claim())?.metadata.deletionTimestamp, {
-      timeoutMs: 150_000,
-    });
-    await bed.client.delete(Node, { name });
     await consistsOf("base-1,base-3");
     await recovers();
   });

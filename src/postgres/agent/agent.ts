@@ -153,7 +153,8 @@ export class Agent {
   async #rest(step: Extract<Step, { do: "wait" }>, view: View): Promise<void> {
     const { store, instance } = this.#means;
     const { server, record, peers } = view;
-    if (server.state === "primary" || server.state === "standby") this.#failure = undefined;
+    const opened = server.state === "primary" || server.state === "standby";
+    if (opened || isFenced(record, view.self)) this.#failure = undefined;
     const streams = server.state === "standby" && server.idleMs === 0 && server.source?.epoch === record.epoch;
     const serves = server.state === "primary" && server.admitsClients;
     const paused = this.#standbyProbe?.paused;

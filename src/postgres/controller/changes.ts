@@ -4,7 +4,7 @@ import { toUnits } from "../../kube/quantity.ts";
 import { steerSwitchover } from "../handover/heir.ts";
 import { intentOf } from "../handover/move-changes.ts";
 import { nextMoves } from "../handover/next-move.ts";
-import type { Scene } from "../handover/scene.ts";
+import { isDown, type Scene } from "../handover/scene.ts";
 import { isFenced } from "../protocol/fenced.ts";
 import { nextMembership, staying } from "../protocol/membership.ts";
 import { rolePatch } from "../routing.ts";
@@ -43,7 +43,7 @@ export function nextChanges(scene: Scene, { hasTurn = true } = {}): Change[] {
   return next ? [next, ...besides] : besides;
 }
 
-function repairsOf(observed: Observed, instance: Instance): Change[] {
+function repairsOf(observed: Scene, instance: Instance): Change[] {
   const { cluster, record } = observed;
   const { id, claim, pod } = instance;
   const state = record.members[id]?.state;
@@ -53,8 +53,12 @@ function repairsOf(observed: Observed, instance: Instance): Change[] {
   if (state === "retired") {
     // While the primary's volume is going, this one may be the only copy that is left.
     if (!instance.doomed && observed.instances.find((each) => each.id === record.primary)?.doomed !== false) return [];
+    // No kubelet will confirm its end. Nothing counts on it any more, and its volume is never attached again.
+    const abandoned = pod?.metadata.deletionTimestamp && isDown(observed, instance);
     return [
-      ...remove("it is retired"),
+      ...(abandoned
+        ? [{ do: "delete-pod", pod, why: "its node is down", force: true } as const]
+        : remove("it is retired")),
       ...(claim.metadata.deletionTimestamp ? [] : [{ do: "delete-claim", instance } as const]),
     ];
   }

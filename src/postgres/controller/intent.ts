@@ -26,6 +26,8 @@ export type Change =
       readonly pod: Stored<Pod>;
       readonly why: string;
       readonly successor?: DraftOf<typeof Pod>;
+      /** Without waiting for its kubelet. */
+      readonly force?: boolean;
     };
 
 /** What the moves between nodes ask of the operator. */

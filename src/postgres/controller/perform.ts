@@ -104,7 +104,10 @@ export async function perform(
     case "delete-pod":
       if (change.successor) await checkAdmissible(change.successor, context);
       // Only as it was seen: a pod that has since changed its role or its health needs another look.
-      await remove(Pod, change.pod, { resourceVersion: change.pod.metadata.resourceVersion });
+      await remove(Pod, change.pod, {
+        resourceVersion: change.pod.metadata.resourceVersion,
+        gracePeriodSeconds: change.force ? 0 : undefined,
+      });
       return event("DeletedPod", `the pod ${change.pod.metadata.name} is deleted, since ${change.why}`);
   }
 }
