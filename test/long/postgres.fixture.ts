@@ -43,7 +43,7 @@ export async function primary(): Promise<string> {
 export async function start(spec: Parameters<TestBed["create"]>[0]): Promise<void> {
   base = await bed.create(spec);
   await base.healthy();
-  await base.sql("base-1", ledgerTable);
+  await base.sql("base-1", ledgerTable, { connectionTimeoutMillis: 60_000 });
   const login = { ...(await base.login()), connectionTimeoutMillis: 1000, query_timeout: 1000 };
   let turn = 0;
   const prefix = `${base.key.namespace}/`;
