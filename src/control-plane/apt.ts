@@ -55,7 +55,7 @@ export async function unpackPackage(name: string, options: FetchOptions): Promis
 /** The libraries that a simulated install would add. The C library stays the host's, to match the host's loader. */
 function librariesIn(plan: string): string[] {
   const added = [...plan.matchAll(/^Inst (lib\S+)/gm)].flatMap(([, name]) => name ?? []);
-  return added.filter((name) => !/^lib(c6|c-|python|perl)/.test(name));
+  return added.filter((name) => !/^lib(c6|c-(?!ares)|python|perl)/.test(name));
 }
 
 /** Options that give apt its own lists and caches, while it keeps the host's sources, keys and proxy. */
