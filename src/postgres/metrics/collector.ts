@@ -2,7 +2,9 @@
 import { statfs } from "node:fs/promises";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Authority } from "../protocol/authority.ts";
+import { isFenced } from "../protocol/fenced.ts";
 import type { Policy } from "../protocol/settings.ts";
+import type { InstanceId } from "../protocol/wire.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Reader } from "./reader.ts";
 import type { ServerFacts } from "./run-queries.ts";
@@ -17,7 +19,10 @@ const healthSql = `SELECT current_setting('server_version_num') AS version, pg_i
     (SELECT count(*) FILTER (WHERE name LIKE '%.ready') AS ready, count(*) FILTER (WHERE name LIKE '%.done') AS done
      FROM pg_ls_archive_statusdir()) statuses`;
 
-export function addReplicationPolicy(out: Exposition, { quorum, enabled }: Authority, policy: Policy): void {
+/** What is known without PostgreSQL. */
+export function addStanding(out: Exposition, record: Authority, policy: Policy, self: InstanceId): void {
+  const { quorum, enabled } = record;
+  out.family("cnpg_collector_fencing_on", "Whether this instance is fenced.")(isFenced(record, self));
   const add = out.family("cnpg_collector_sync_replicas", "Acknowledgements that a commit needs.");
   add(policy.durability === "required" ? policy.acks : 0, { value: "min" });
   add(policy.durability === "async" ? 0 : policy.acks, { value: "max" });

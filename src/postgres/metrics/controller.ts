@@ -1,10 +1,11 @@
 import { Cluster } from "../../kinds/cluster.ts";
 import { certificateSecrets } from "../../kinds/cluster-access.ts";
-import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
+import { clusterNames } from "../../kinds/cluster-names.ts";
 import { instanceSelector } from "../../kinds/cluster-shape.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { ConfigMap, Secret } from "../../kube/generated/core.ts";
-import { type Context, controller, only, type Stored } from "../../sdk/index.ts";
+import { type Context, controller, type Stored } from "../../sdk/index.ts";
+import { kept } from "../controller/kinds.ts";
 import { metadataFor } from "../controller/objects.ts";
 import { encode } from "../protocol/wire.ts";
 import { isMonitored, keepPodMonitor, podMonitorRule } from "./pod-monitor.ts";
@@ -12,12 +13,10 @@ import { type Query, queriesSecretOf } from "./query.ts";
 import { longestFileBytes, parseQueryFile } from "./query-file.ts";
 import { monitoringOf } from "./settings.ts";
 
-const selector = { matchExpressions: [{ key: clusterLabels.cluster, operator: "Exists" }] };
-
 /** Gathers a Cluster's custom queries for its agents, and keeps its PodMonitor. */
 export const monitoring = controller(Cluster, {
   name: "monitoring",
-  owns: [only(Secret, { selector, verbs: ["create", "patch"] })],
+  owns: [kept(Secret)],
   rules: [podMonitorRule, { apiGroups: [""], resources: ["configmaps"], verbs: ["get"] }],
   filter: (cluster) => cluster.spec.monitoring !== undefined || isMonitored(cluster),
   async reconcile(cluster, context) {

@@ -5,7 +5,7 @@ import { log, warner } from "../agent/log.ts";
 import type { Snapshot } from "../agent/store.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { defaultMonitoring, type Monitoring } from "../protocol/settings.ts";
-import { addHealth, addReplicationPolicy } from "./collector.ts";
+import { addHealth, addStanding } from "./collector.ts";
 import { defaultQueries } from "./default-queries.ts";
 import { Exposition } from "./exposition.ts";
 import { parseQueries, type Query, queriesSecretOf } from "./query.ts";
@@ -45,7 +45,7 @@ export class Exporter {
       reader.close();
     }
     this.#warn.health(failure);
-    addReplicationPolicy(out, record, settings.policy);
+    addStanding(out, record, settings.policy, this.#env.self);
     const own = (name: string, help: string, type?: "counter") => out.family(`cnpg_collector_${name}`, help, type);
     own("up", "Whether PostgreSQL answers.")(up, { cluster: this.#env.cluster });
     own("last_collection_error", "Whether this collection failed.")(failure !== undefined);
