@@ -41,6 +41,7 @@ const targets: readonly (BuildOptions & { outdir: string })[] = [
       planner: "src/nodes/provision/planner-worker.ts",
       postgres: "src/install/entry/postgres.ts",
       agent: "src/postgres/agent/main.ts",
+      pooler: "src/postgres/pooler/agent/main.ts",
       storage: "src/install/entry/storage.ts",
       "storage-node": "src/install/entry/storage-node.ts",
     },

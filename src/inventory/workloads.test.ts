@@ -64,6 +64,23 @@ describe("manifests", () => {
     expect(podGroups[0]?.claimTemplates?.[0]?.spec.storageClassName).toBe("fast");
   });
 
+  it("give a Pooler its instances once, with or without its Deployment and pods", () => {
+    const template = { spec: { containers: [], nodeSelector: { disk: "fast" } } };
+    const pooler = { ...cluster({ cluster: { name: "db" }, instances: 2, template }), kind: "Pooler" };
+    const [group] = expand(pooler).podGroups;
+    expect(group?.names).toEqual(["pg-0", "pg-1"]);
+    expect(group?.template.spec).toMatchObject({
+      nodeSelector: { disk: "fast" },
+      containers: [{ resources: { requests: { memory: "64Mi" } } }],
+    });
+    const deployment = {
+      ...workload("Deployment", "pg", { replicas: 2 }),
+      metadata: { name: "pg", ...ownedBy("Pooler", "pg") },
+    };
+    const pod = runningPod("pg-abc-x", "n1", ownedBy("ReplicaSet", "pg-abc"));
+    expect(added(node("n1"), pooler, deployment, pod)).toHaveLength(1);
+  });
+
   it("are refused past the limit of pods, before any is made", () => {
     expect(() => expand(workload("Deployment", "web", { replicas: 2_000_000_000 }))).toThrow(
       /^app.yaml:\d+: Deployment\/default\/web: spec.replicas: 2,000,000,000 takes the input past the limit of 250,000 pods/,

@@ -3,6 +3,8 @@ import { walClaimName } from "../kinds/cluster-names.ts";
 import { isHibernating } from "../kinds/cluster-operations.ts";
 import { clusterShape } from "../kinds/cluster-shape.ts";
 import { type Storage, sizeOf } from "../kinds/cluster-storage.ts";
+import { Pooler } from "../kinds/pooler.ts";
+import { poolerShape } from "../kinds/pooler-shape.ts";
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from "../kube/generated/apps.ts";
 import { HorizontalPodAutoscaler } from "../kube/generated/autoscaling.ts";
 import { Job } from "../kube/generated/batch.ts";
@@ -16,6 +18,8 @@ import type { PodGroup } from "./snapshot.ts";
 /** What a workload asks for, whatever its kind. */
 interface Demand extends Pick<PodGroup, "template" | "claimTemplates"> {
   readonly object: KubeObject;
+  /** The `nameOf` of the workload through which it has its pods, if that is not itself. */
+  readonly through?: string;
   readonly countField: string;
   /** Absent when the manifest leaves the number to the cluster. */
   readonly count: number | undefined;
@@ -45,7 +49,7 @@ export function expandWorkloads(inventory: Inventory): Workloads {
 
   const shortfalls = demandsOf(inventory).map((demand) => {
     const { object } = demand;
-    const own = dump.byOwner.get(nameOf(object)) ?? [];
+    const own = dump.byOwner.get(demand.through ?? nameOf(object)) ?? [];
     const count = scaled(demand.count ?? Math.max(own.length, 1), autoscalers.get(nameOf(object)));
     const staying = stayingPods(own, count, demand, inventory.runningCopyOf(object));
     for (const pod of own.slice(staying)) pods.delete(pod);
@@ -97,6 +101,8 @@ function stayingPods(
 function demandsOf(inventory: Inventory): Demand[] {
   const deployments = inventory.all(Deployment);
   const deployed = new Set(deployments.map(nameOf));
+  const poolers = inventory.all(Pooler);
+  const pooled = new Set(poolers.map(nameOf));
   const replicated = (object: StatefulSet | Deployment | ReplicaSet): Demand => ({
     object,
     countField: "replicas",
@@ -110,7 +116,8 @@ function demandsOf(inventory: Inventory): Demand[] {
       claimTemplates: set.spec?.volumeClaimTemplates?.map(({ metadata, spec = {} }) => ({ name: metadata.name, spec })),
     })),
     ...inventory.all(Cluster).map(clusterDemand),
-    ...deployments.map(replicated),
+    ...poolers.map(poolerDemand),
+    ...deployments.filter((deployment) => !pooled.has(controllerOf(deployment) ?? "")).map(replicated),
     ...inventory
       .all(ReplicaSet)
       .filter((set) => !deployed.has(controllerOf(set) ?? ""))
@@ -140,6 +147,17 @@ function clusterDemand(cluster: Cluster): Demand {
     firstOrdinal: 1,
     template,
     claimTemplates,
+  };
+}
+
+function poolerDemand(pooler: Pooler): Demand {
+  const { labels, spec } = poolerShape(pooler.metadata.name, pooler.spec);
+  return {
+    object: pooler,
+    through: nameOf({ ...pooler, kind: Deployment.kind }),
+    countField: "instances",
+    count: pooler.spec.instances ?? 1,
+    template: { metadata: { labels }, spec },
   };
 }
 

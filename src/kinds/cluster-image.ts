@@ -11,6 +11,12 @@ export const newMajorRefusal = `the major version cannot be changed: ${importRou
 export const imageReference = z.string().min(1).max(512).regex(/^\S+$/, "expected no spaces");
 export const majorVersion = z.int().min(10).max(99);
 
+export const catalogReference = {
+  apiGroup: z.literal("postgresql.cnpg.io").optional(),
+  kind: z.enum(["ImageCatalog", "ClusterImageCatalog"]),
+  name: objectName,
+};
+
 /** The number with which an image's tag begins. */
 export function majorInTag(image: string): number | undefined {
   const digits = /^[^@]*:(\d+)[^/@]*(@|$)/.exec(image)?.[1];
@@ -27,9 +33,7 @@ export const imageFields = {
   }).optional(),
   imageCatalogRef: z
     .strictObject({
-      apiGroup: z.literal("postgresql.cnpg.io").optional(),
-      kind: z.enum(["ImageCatalog", "ClusterImageCatalog"]),
-      name: objectName,
+      ...catalogReference,
       major: withRules(majorVersion, { rule: "self == oldSelf", message: newMajorRefusal }),
     })
     .optional(),

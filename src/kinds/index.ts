@@ -26,3 +26,4 @@ export { LocalNodeClass } from "./local-node-class.ts";
 export { NodeClaim } from "./node-claim.ts";
 export { NodeOverlay } from "./node-overlay.ts";
 export { NodePool } from "./node-pool.ts";
+export { Pooler } from "./pooler.ts";

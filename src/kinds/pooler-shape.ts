@@ -6,6 +6,9 @@ import type { Pooler } from "./pooler.ts";
 export const poolerLabel = "cnpg.io/poolerName";
 export const defaultPgbouncerImage = "ghcr.io/cloudnative-pg/pgbouncer:1.25.1";
 
+/** A pod that asks for nothing is packed onto a node that has nothing left. */
+const defaultResources = { requests: { cpu: "50m", memory: "64Mi" } };
+
 /** What decides where a Pooler's pods can run. The operator adds its agent to the first container, `pgbouncer`. */
 export interface PoolerShape {
   readonly labels: Labels;
@@ -25,7 +28,7 @@ export function poolerShape(name: string, spec: Pick<Pooler["spec"], "cluster" |
     spec: {
       ...pod,
       affinity: { podAntiAffinity, ...pod.affinity },
-      containers: [main, ...containers.filter((container) => container !== main)],
+      containers: [{ resources: defaultResources, ...main }, ...containers.filter((container) => container !== main)],
     },
   };
 }

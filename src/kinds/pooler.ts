@@ -5,6 +5,7 @@ import type { ObjectOf } from "../kube/kind.ts";
 import { resource } from "../sdk/resource.ts";
 import { immutable, opaque, withRules } from "../sdk/schema.ts";
 import { line, objectName, reference } from "./cluster-fields.ts";
+import { catalogReference, imageReference } from "./cluster-image.ts";
 import { scraping } from "./cluster-monitoring.ts";
 
 /** PgBouncer's settings that are left to the user. */
@@ -31,7 +32,7 @@ const parameters = withRules(
   },
 );
 
-const pgbouncer = z.strictObject({
+const pgbouncerFields = z.strictObject({
   poolMode: z.enum(["session", "transaction"]).default("session"),
   parameters: parameters.optional(),
   pg_hba: z.array(line(1024)).max(200).optional(),
@@ -44,7 +45,14 @@ const pgbouncer = z.strictObject({
   /** Towards applications. */
   clientTLSSecret: reference.optional(),
   clientCASecret: reference.optional(),
-  image: z.string().min(1).max(512).optional(),
+  image: imageReference.optional(),
+  imageCatalogRef: z.strictObject({ ...catalogReference, key: z.string().min(1).max(63) }).optional(),
+});
+
+const pgbouncer = withRules(pgbouncerFields, {
+  rule: "!has(self.image) || !has(self.imageCatalogRef)",
+  message: "image and imageCatalogRef exclude each other",
+  holds: ({ image, imageCatalogRef }) => !image || !imageCatalogRef,
 });
 
 const texts = z.record(z.string(), z.string()).optional();
@@ -56,6 +64,7 @@ const template = <Spec extends object>() =>
 
 export const Pooler = resource("postgresql.cnpg.io/v1", "Pooler", {
   description: "PgBouncer in front of a Cluster.",
+  keepUnknownFields: true,
   spec: z.strictObject({
     cluster: immutable(reference),
     type: z.enum(["rw", "ro", "r"]).default("rw"),

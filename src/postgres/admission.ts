@@ -4,6 +4,7 @@ import { operationFaults } from "../kinds/cluster-operations.ts";
 import { Database } from "../kinds/database.ts";
 import { DatabaseRole } from "../kinds/database-role.ts";
 import { catalogFaults, catalogKinds } from "../kinds/image-catalog.ts";
+import { Pooler } from "../kinds/pooler.ts";
 import { fieldsWithoutEffect, unsupportedFields } from "../kinds/unsupported-fields.ts";
 import { controller, type Resource, validator } from "../sdk/index.ts";
 
@@ -50,7 +51,7 @@ export const specValidators = [
   ...catalogKinds.map((kind) =>
     validator(kind, { matchConditions, validate: (catalog) => verdictOn(catalogFaults(catalog)) }),
   ),
-  ...[Database, DatabaseRole].map(refusingByName),
+  ...[Database, DatabaseRole, Pooler].map(refusingByName),
 ];
 
 /** A catalogue has no status, so what got past admission is told in an Event. */

@@ -9,6 +9,7 @@ import { Turns } from "./controller/turns.ts";
 import { evictionWebhook } from "./handover/eviction.ts";
 import { postgresResponder } from "./handover/responder.ts";
 import { monitoring } from "./metrics/controller.ts";
+import { poolers } from "./pooler/controller.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
@@ -22,7 +23,16 @@ export function postgresOperator(runtimeImage: string): Operator {
   });
   return operator(
     "amarre-postgres",
-    [clusters, credentials, databases, databaseRoles, ...catalogCheckers, monitoring, postgresResponder],
+    [
+      clusters,
+      credentials,
+      databases,
+      databaseRoles,
+      ...catalogCheckers,
+      monitoring,
+      poolers(runtimeImage),
+      postgresResponder,
+    ],
     {
       webhooks: [...specValidators, evictionWebhook],
     },

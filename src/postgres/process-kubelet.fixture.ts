@@ -57,15 +57,7 @@ export class ProcessKubelet {
   static async start(client: Client, plane: ControlPlane, version = "18.6"): Promise<ProcessKubelet> {
     const root = await mkdtemp(join(tmpdir(), "amarre-pg-"));
     await chmod(root, 0o755);
-    await build({
-      entryPoints: [join(import.meta.dirname, "agent/main.ts")],
-      outfile: join(root, "agent.mjs"),
-      bundle: true,
-      platform: "node",
-      format: "esm",
-      external: ["pg-native"],
-      banner: { js: 'import { createRequire as from } from "node:module"; const require = from(import.meta.url);' },
-    });
+    await bundleAgent("agent/main.ts", join(root, "agent.mjs"));
     const prefix = await findPostgres(version, { openToAllUsers: owner !== undefined });
     const ports = await Promise.all([1, 2, 3, 4].map(async () => (await reservePort("127.0.0.1")).port));
     return new ProcessKubelet(client, plane, root, join(prefix, "bin"), ports);
@@ -268,6 +260,18 @@ export class ProcessKubelet {
   #logFile({ namespace, name }: ObjectKey): string {
     return join(this.#root, `${namespace}.${name}.log`);
   }
+}
+
+export async function bundleAgent(entry: string, outfile: string): Promise<void> {
+  await build({
+    entryPoints: [join(import.meta.dirname, entry)],
+    outfile,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    external: ["pg-native"],
+    banner: { js: 'import { createRequire as from } from "node:module"; const require = from(import.meta.url);' },
+  });
 }
 
 function isAlive({ exitCode, signalCode }: ChildProcess): boolean {

@@ -93,6 +93,7 @@ describe("on the real API server", () => {
     NodeClaim: { nodeClassRef },
     NodeOverlay: {},
     NodePool: { template: { spec: { nodeClassRef } } },
+    Pooler: { cluster: { name: "base" } },
   };
 
   let plane: TestPlane;

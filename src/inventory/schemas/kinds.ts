@@ -6,6 +6,7 @@ import { LocalNodeClass } from "../../kinds/local-node-class.ts";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { NodeOverlay } from "../../kinds/node-overlay.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
+import { Pooler } from "../../kinds/pooler.ts";
 import * as apps from "../../kube/generated/apps.ts";
 import { HorizontalPodAutoscaler } from "../../kube/generated/autoscaling.ts";
 import * as batch from "../../kube/generated/batch.ts";
@@ -32,6 +33,7 @@ import {
 import { fieldsAt } from "./issues.ts";
 import {
   claimSpec,
+  container,
   nodeAffinity,
   nodeSelector,
   podAffinity,
@@ -104,6 +106,18 @@ export const plannedKinds: readonly PlannedKind[] = [
         ),
       },
       { others: fieldsAt(Cluster.definition.spec, []) },
+    ),
+  })),
+  builtIn(Pooler, () => ({
+    spec: fields<Record<string, unknown>>(
+      {
+        instances: count,
+        template: z.strictObject({
+          metadata: metadata.optional(),
+          spec: podSpec.extend({ containers: z.array(container).optional() }).optional(),
+        }),
+      },
+      { required: { cluster: z.object({ name: text }) }, others: fieldsAt(Pooler.definition.spec, []) },
     ),
   })),
   builtIn(core.Pod, () => ({

@@ -12,7 +12,7 @@ export const resources = fields<core.ResourceRequirements>(
   { others: ["claims"] },
 );
 
-const container = fields<core.Container>(
+export const container = fields<core.Container>(
   {
     resources,
     restartPolicy: text,

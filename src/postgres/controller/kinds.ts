@@ -8,7 +8,7 @@ import { type Context, Handover, type Kind, type KubeObject, only, type Stored }
 import { siteKinds } from "../handover/sites.ts";
 
 export const ours = { matchExpressions: [{ key: clusterLabels.cluster, operator: "Exists" }] };
-const kept = <K extends Kind>(kind: K): K => only(kind, { selector: ours, verbs: ["create", "patch"] });
+export const kept = <K extends Kind>(kind: K): K => only(kind, { selector: ours, verbs: ["create", "patch"] });
 const removable = <K extends Kind>(kind: K): K => only(kind, { selector: ours, verbs: ["create", "patch", "delete"] });
 
 /** Only objects with our label are cached, so the operator's memory does not grow with the cluster's other work. */

@@ -27,7 +27,12 @@ export interface PodOrder {
 /** A small young generation keeps the agent's memory low, at no cost that matters to it. */
 const nodeFlags = ["--max-semi-space-size=1"];
 
-const restricted = {
+/** Runs a bundle from the copy of Amarre's runtime that the pod's init container has made. */
+export function agentCommand(bundle: string): string[] {
+  return bundleCommand(bundle, `${podLayout.scratch}/${runtimeDirectory.split("/").at(-1)}`, nodeFlags);
+}
+
+export const restricted = {
   allowPrivilegeEscalation: false,
   readOnlyRootFilesystem: true,
   capabilities: { drop: ["ALL"] },
@@ -93,10 +98,9 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
 function agentContainer(cluster: Cluster, id: InstanceId): Omit<Container, "name"> {
   const { metadata, spec } = cluster;
   const fromPod = (name: string, fieldPath: string): EnvVar => ({ name, valueFrom: { fieldRef: { fieldPath } } });
-  const runtime = `${podLayout.scratch}/${runtimeDirectory.split("/").at(-1)}`;
   return {
     imagePullPolicy: spec.imagePullPolicy,
-    command: bundleCommand("agent", runtime, nodeFlags),
+    command: agentCommand("agent"),
     envFrom: spec.envFrom,
     env: [
       { name: "AMARRE_CLUSTER", value: metadata.name },

@@ -1,5 +1,6 @@
 /** What the operator, a Pooler's agents and a Cluster's agents agree on. */
 import { z } from "zod";
+import { podLayout } from "../agent-environment.ts";
 import { decode } from "../protocol/wire.ts";
 
 /** It logs in by certificate, and may only look up other roles' verifiers. */
@@ -13,7 +14,7 @@ export const defaultAuthQuery = "SELECT usename, passwd FROM public.user_search(
 export const hold = { channel: "amarre_handover", watching: "amarre-pooler", held: "amarre-pooler-held" } as const;
 
 export const poolerLayout = {
-  scratch: "/controller",
+  scratch: podLayout.scratch,
   credentials: "/etc/amarre/credentials",
   port: 5432,
   probePort: 8000,

@@ -76,11 +76,10 @@ export class PoolerAgent {
     if (!settings || (!changed && performance.now() - this.#refreshedAt < refreshMs)) return;
     this.#refreshedAt = performance.now();
     const credentials = await readPoolerCredentials(this.#env.credentialsFolder);
-    const fault = changed && (await this.#pgbouncer.faultIn({ settings, credentials, servers: [], verifiers: {} }));
-    if (fault) {
-      await this.#orders.refuse(settings, fault);
-      log("error", `PgBouncer refuses its settings: ${fault}`);
-    }
+    const trial = { settings, credentials, servers: [], verifiers: {} };
+    const fault = changed ? await this.#pgbouncer.faultIn(trial) : undefined;
+    if (changed) await this.#orders.answer(settings, fault);
+    if (fault) log("error", `PgBouncer refuses its settings: ${fault}`);
     this.#judged = settings;
     const usable = changed && !fault ? settings : this.#login?.settings;
     if (!usable) return;

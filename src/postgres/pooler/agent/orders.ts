@@ -12,13 +12,15 @@ import type { PoolerEnvironment } from "./environment.ts";
 export class Orders {
   settings: PoolerSettings | undefined;
   record: Authority | undefined;
+  #refusal: string | undefined;
   readonly #client: Client;
   readonly #key: { readonly namespace: string; readonly name: string };
 
   constructor(client: Client, env: PoolerEnvironment, onChange: () => void) {
     this.#client = client;
     this.#key = { namespace: env.namespace, name: poolerNames(env.pooler).settings };
-    void this.#follow(this.#key.name, ({ data }) => {
+    void this.#follow(this.#key.name, ({ data, metadata }) => {
+      this.#refusal = metadata.annotations?.[refusalAnnotation];
       this.settings = parsePoolerSettings(data?.settings);
       onChange();
     });
@@ -28,9 +30,11 @@ export class Orders {
     });
   }
 
-  async refuse({ digest }: PoolerSettings, why: string): Promise<void> {
-    const annotations = { [refusalAnnotation]: `${digest} ${why}` };
-    await this.#client.patch(ConfigMap, this.#key, { metadata: { annotations } });
+  /** A pod of a newer image may accept what an earlier pod has refused, and then takes that back. */
+  async answer({ digest }: PoolerSettings, fault: string | undefined): Promise<void> {
+    if (!fault && !this.#refusal?.startsWith(digest)) return;
+    const annotations = { [refusalAnnotation]: fault ? `${digest} ${fault}` : null };
+    await this.#client.patch(ConfigMap, this.#key, { metadata: { annotations } }, { timeoutMs: 2000 });
   }
 
   async #follow(name: string, accept: (object: ConfigMap) => void): Promise<void> {

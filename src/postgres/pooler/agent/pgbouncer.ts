@@ -62,7 +62,7 @@ export class Pgbouncer {
     await once(child, "close");
     const fault = /\] (?:ERROR|FATAL|WARNING(?= .*\bhba\b)) (.*)/.exec(output)?.[1];
     if (!fault && !output.includes("process up")) throw new Error(`PgBouncer did not try its settings: ${output}`);
-    return fault;
+    return fault?.replace(/ in configuration \(.*/, "");
   }
 
   /** Starts it, or reloads it if a file has changed. */
@@ -94,7 +94,8 @@ export class Pgbouncer {
       () => answered(false),
     );
     this.#pause = pause;
-    while (!(await this.#isPaused())) await sleep(2);
+    // By the time of this answer it has read the PAUSE too, so no later RESUME can overtake that.
+    await this.command("SHOW VERSION");
   }
 
   /** Ends the clients of each database that still has a server elsewhere than `hosts`. It leaves PgBouncer resumed. */
@@ -120,10 +121,6 @@ export class Pgbouncer {
       closeSession(await opening.catch(() => undefined));
       throw error;
     }
-  }
-
-  async #isPaused(): Promise<boolean> {
-    return (await this.command("SHOW STATE")).some(({ key, value }) => key === "paused" && value === "yes");
   }
 
   async #start(): Promise<void> {
