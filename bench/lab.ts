@@ -3,10 +3,11 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, cpus, loadavg } from "node:os";
 import { packagePath } from "../src/image/package-root.ts";
 import { Client } from "../src/kube/client.ts";
-import { homeAt } from "../src/lab/home.ts";
+import { type Home, homeAt } from "../src/lab/home.ts";
 
 export interface BenchCluster {
   readonly client: Client;
+  readonly home: Home;
   amarre(args: readonly string[], input?: string): string;
 }
 
@@ -34,7 +35,7 @@ export async function onCluster(
   try {
     amarre(["up", ...upFlags]);
     const client = await Client.connect({ kubeconfig: home.kubeconfig });
-    await measure({ client, amarre });
+    await measure({ client, home, amarre });
   } finally {
     amarre(["down"]);
     rmSync(home.root, { recursive: true, force: true });
