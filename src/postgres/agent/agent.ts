@@ -5,7 +5,7 @@ import { isFenced } from "../protocol/fenced.ts";
 import type { Heartbeat } from "../protocol/heartbeat.ts";
 import { nextStep } from "../protocol/next-step.ts";
 import type { Report } from "../protocol/report.ts";
-import { suspectsPrimary } from "../protocol/standby.ts";
+import { primaryOverdueMs, suspectsPrimary } from "../protocol/standby.ts";
 import { timing } from "../protocol/timing.ts";
 import { living, type Step, type View } from "../protocol/view.ts";
 import { type Action, describe, type Means, perform } from "./actions.ts";
@@ -169,6 +169,12 @@ export class Agent {
     // A watch can stall unnoticed for a while after a partition.
     if ([...peers.values()].some(({ last }) => last && last.revision > store.current.record.revision)) {
       store.refresh().catch((error: unknown) => this.#warn(`cannot read the authority record: ${messageOf(error)}`));
+    }
+    // Around the moment when the primary is given up, every tenth of a second adds to the outage.
+    const overdueMs = primaryOverdueMs(view);
+    if (!record.election && Math.abs(overdueMs) < 2 * timing.heartbeatMs) {
+      if (overdueMs >= 0) this.#peers.askNow();
+      return this.#bell.sleep(50);
     }
     const settled = streams || (serves && sameQuorum(record.quorum, record.enabled));
     const alert = !settled && performance.now() - this.#actedAt < alertMs;

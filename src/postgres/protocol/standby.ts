@@ -44,10 +44,15 @@ export function standbyStep(view: View): Step {
   return wait(server.idleMs === 0 ? `it streams from ${name}` : `it does not stream from ${name}`);
 }
 
-/** Whether this instance, which could be promoted, has lost touch with the primary. */
-export function suspectsPrimary({ record, server, peers, policy }: View): boolean {
+/** For how long the primary has been silent beyond what is tolerated. Negative until then. */
+export function primaryOverdueMs({ record, peers, policy }: View): number {
   const silentMs = isFenced(record, record.primary) ? 0 : (peers.get(record.primary)?.silentMs ?? 0);
-  return !record.election && server.state === "standby" && silentMs >= timing.suspectMs + policy.failoverDelayMs;
+  return silentMs - timing.suspectMs - policy.failoverDelayMs;
+}
+
+/** Whether this instance, which could be promoted, has lost touch with the primary. */
+export function suspectsPrimary(view: View): boolean {
+  return !view.record.election && view.server.state === "standby" && primaryOverdueMs(view) >= 0;
 }
 
 /** An election stops the primary, so none opens until enough voters to finish it have lost touch. */
