@@ -73,3 +73,6 @@ export function readEnvironment(env: NodeJS.ProcessEnv) {
     runFolder: data.PGHOST,
   };
 }
+
+/** The agent mostly waits, so a heap that is collected early and no optimising compiler save memory at little cost. */
+export const agentNodeFlags = ["--max-semi-space-size=1", "--optimize-for-size", "--no-opt", "--v8-pool-size=1"];

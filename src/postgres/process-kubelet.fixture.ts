@@ -14,6 +14,7 @@ import { codeOf } from "../kube/errors.ts";
 import { PersistentVolumeClaim, Pod, Secret } from "../kube/generated/core.ts";
 import { keyOf, type ObjectKey, type Stored } from "../kube/kind.ts";
 import { postgresVersionOf } from "../lab/images/names.ts";
+import { agentNodeFlags } from "./agent-environment.ts";
 
 /** PostgreSQL refuses to run as root. */
 const owner = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
@@ -199,7 +200,7 @@ export class ProcessKubelet {
       AMARRE_METRICS_PORT: metricsPort,
     };
     const log = openSync(this.#logFile(pod.metadata), "a");
-    const args = ["--max-semi-space-size=1", join(this.#root, "agent.mjs")];
+    const args = [...agentNodeFlags, join(this.#root, "agent.mjs")];
     const agent = spawn(process.execPath, args, { ...owner, env, cwd: folder, stdio: ["ignore", log, log] });
     return { uid, host, port, peerPort, metricsPort, volume, folder, agent };
   }

@@ -6,7 +6,7 @@ import { clusterShape, resourcesOf } from "../../kinds/cluster-shape.ts";
 import { bundleCommand, runtimeDirectory } from "../../kinds/runtime-image.ts";
 import type { Container, EnvVar, Pod, PodSpec } from "../../kube/generated/core.ts";
 import type { DraftOf } from "../../kube/kind.ts";
-import { podLayout } from "../agent-environment.ts";
+import { agentNodeFlags, podLayout } from "../agent-environment.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import { digestOf } from "./digest.ts";
 import { metadataFor, serviceAccountNameOf } from "./objects.ts";
@@ -24,12 +24,9 @@ export interface PodOrder {
   readonly sharing: boolean;
 }
 
-/** A small young generation keeps the agent's memory low, at no cost that matters to it. */
-const nodeFlags = ["--max-semi-space-size=1"];
-
 /** Runs a bundle from the copy of Amarre's runtime that the pod's init container has made. */
 export function agentCommand(bundle: string): string[] {
-  return bundleCommand(bundle, `${podLayout.scratch}/${runtimeDirectory.split("/").at(-1)}`, nodeFlags);
+  return bundleCommand(bundle, `${podLayout.scratch}/${runtimeDirectory.split("/").at(-1)}`, agentNodeFlags);
 }
 
 export const restricted = {
