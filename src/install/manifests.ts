@@ -34,10 +34,21 @@ const pod = {
   },
 };
 
+/** V8 would let a heap that holds every pod grow to several times its live size. */
+const nodeFlags: Readonly<Record<string, readonly string[]>> = {
+  nodes: ["--max-semi-space-size=4", "--heap-growing-percent=30"],
+};
+
 /** Every object of an installation with the local provider, in the order to apply them. */
 export function installManifests({ image, machineApi }: InstallOptions): KubeObject[] {
   const part = (operator: Operator, bundle: string, container: Pick<Container, "env" | "resources"> = {}) =>
-    manifests(operator, { namespace: systemNamespace, image, command: bundleCommand(bundle), pod, ...container });
+    manifests(operator, {
+      namespace: systemNamespace,
+      image,
+      command: bundleCommand(bundle, undefined, nodeFlags[bundle]),
+      pod,
+      ...container,
+    });
   const namespace: Namespace = {
     apiVersion: "v1",
     kind: "Namespace",

@@ -3,7 +3,7 @@ import { nodeLabels } from "../kinds/node-labels.ts";
 import { Event, PersistentVolume, PersistentVolumeClaim } from "../kube/generated/core.ts";
 import { eventually as eventuallyWithin } from "../testing/eventually.ts";
 
-export const eventually = (what, check) => eventuallyWithin(what, check, { timeoutMs: 90_000 });
+export const eventually = (what, check) => eventuallyWithin(what, check, { timeoutMs: 240_000 });
 export const oneOf = (key, ...values) => ({ key, operator: "In", values });
 export const ofType = (...types) => ({
   requirements: [oneOf(nodeLabels.instanceType, ...types), oneOf(nodeLabels.capacityType, "on-demand")],

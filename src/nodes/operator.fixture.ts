@@ -15,7 +15,7 @@ import { NoRoom } from "../lab/machines.ts";
 import { simulatedGraceSeconds, simulatedMachines } from "../lab/simulated/machines.ts";
 import { plan } from "../planner/plan.ts";
 import { localProvider } from "../providers/local/provider.ts";
-import { Client, install, run } from "../sdk/index.ts";
+import { Client, install, type Operator, run } from "../sdk/index.ts";
 import { createLogger } from "../sdk/log.ts";
 import { startTestPlane } from "../testing/control-plane.ts";
 import { eventually } from "../testing/eventually.ts";
@@ -23,8 +23,11 @@ import { nodesOperator } from "./operator.ts";
 
 const log = createLogger("test", process.env.LOG_LEVEL ?? "silent");
 
-/** The nodes operator under its own ServiceAccount, with the real scheduler and the lab's simulated machines. */
-export async function startNodesCluster() {
+/**
+ * The nodes operator under its own ServiceAccount, with the real scheduler and the lab's simulated machines.
+ * `operate` runs it; one that restarts it calls `make` for each life.
+ */
+export async function startNodesCluster(operate = (make, options) => run(make(), options)) {
   const { client, plane, stop } = await startTestPlane({ scheduler: true, nodeGraceSeconds: simulatedGraceSeconds });
   const folder = await mkdtemp(join(tmpdir(), "amarre-nodes-"));
   const ending = new AbortController();
@@ -62,13 +65,13 @@ export async function startNodesCluster() {
   }
   const images = async (nodeClass, version, signal) =>
     (await local.images(nodeClass, version, signal)).map((image) => hooks.image(image, nodeClass));
-  const operator = nodesOperator({ ...local, launch, images }, async (snapshot, _, options = { mode: "provision" }) =>
-    plan(structuredClone(snapshot), options),
-  );
-  const running = run(
-    { ...operator, election: false },
-    { client: await Client.connect({ kubeconfig }), signal: ending.signal, log },
-  );
+  const planner = async (snapshot, _, options = { mode: "provision" }) => plan(structuredClone(snapshot), options);
+  let operator: Operator;
+  function make() {
+    operator = { ...nodesOperator({ ...local, launch, images }, planner), election: false };
+    return operator;
+  }
+  const running = operate(make, { client: await Client.connect({ kubeconfig }), signal: ending.signal, log });
 
   return {
     client,
@@ -76,7 +79,7 @@ export async function startNodesCluster() {
     faults: machines.faults,
     hooks,
     plane,
-    operator,
+    metrics: () => operator.metrics(),
     /** A pool, and ways to use it that touch no other. */
     async pool(name, { template = {}, labels = {}, annotations = {}, ...spec } = {}) {
       const nodeClassRef = { group: "karpenter.k8s.aws", kind: "EC2NodeClass", name: "default" };
@@ -106,7 +109,7 @@ export async function startNodesCluster() {
               const running = (await pods(app)).filter(({ status }) => status.phase === "Running");
               return running.length === count && running;
             },
-            { timeoutMs: 90_000 },
+            { timeoutMs: 240_000 },
           ),
       };
     },

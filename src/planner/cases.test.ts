@@ -44,7 +44,7 @@ const tolerant = { tolerations: [{ key: "dedicated", operator: "Exists" }] };
 const pods = (app: string, count: number, spec: Parameters<typeof pod>[1], nodeName?: string) =>
   Array.from({ length: count }, (_, index) => pod(`${app}-${index}`, spec, nodeName));
 
-test("two one-GPU pods get two one-GPU nodes, not one with four", () => {
+test("A 5379: two one-GPU pods get two one-GPU nodes, not one with four", () => {
   const resources = { requests: { cpu: 2, memory: "13Gi" }, limits: { "nvidia.com/gpu": 1 } };
   const podGroups = [group("train", 2, { containers: [{ name: "main", resources }] })];
   const plan = planOf({ nodePools: families("g5"), podGroups }, awsTypes);
@@ -52,19 +52,19 @@ test("two one-GPU pods get two one-GPU nodes, not one with four", () => {
   expect(plan.hourlyCost.after).toBe(2.012);
 });
 
-test("many small pods get several spot nodes when only small types have spot", () => {
+test("K 2117: many small pods get several spot nodes when only small types have spot", () => {
   const spot = type("small", 2, 8, 0.1, { offerings: [{ zone: "a", capacityType: "spot", hourlyPrice: 0.03 }] });
   const plan = planOf({ podGroups: [group("web", 32, podSpec("500m"))] }, [spot, ...smallTypes.slice(1)]);
   expect(plan.launch.map(({ capacityType }) => capacityType)).toEqual(Array(8).fill("spot"));
 });
 
-test("a large node is split when two smaller ones cost less", () => {
+test("A 5304: a large node is split when two smaller ones cost less", () => {
   const plan = planOf({ nodes: [node("big", large)], pods: pods("web", 2, podSpec(3), "big") });
   expect(typesOf(plan)).toEqual(["medium", "medium"]);
   expect(plan.steps).toMatchObject([{ launch: ["default-new-1", "default-new-2"], remove: ["big"] }]);
 });
 
-test("two nodes that are full in memory merge into one, beside a node that cannot move", () => {
+test("K 1962: two nodes that are full in memory merge into one, beside a node that cannot move", () => {
   const nodes = ["one", "two", "held"].map((name) => node(name, awsType("c5a.xlarge")));
   const hungry = podSpec("100m", "6Gi");
   const held = pod("held-0", hungry, "held", { annotations: { [doNotDisruptAnnotation]: "true" } });
@@ -74,7 +74,7 @@ test("two nodes that are full in memory merge into one, beside a node that canno
   expect(plan.keep).toMatchObject([{ name: "held", causes: [{ rule: "DoNotDisrupt", object: "Pod/default/held-0" }] }]);
 });
 
-test("one pool shrinks while a pod waits for another", () => {
+test("K 2953: one pool shrinks while a pod waits for another", () => {
   const nodePools = [pool(), pool("special", { taints: [dedicated] }, { limits: { cpu: 0 } })];
   const waiting = pod("job-0", podSpec(1, "1Gi", { ...tolerant, nodeSelector: { [nodeLabels.nodePool]: "special" } }));
   const plan = planOf({ nodePools, nodes: [node("big", large)], pods: [pod("web-0", podSpec(1), "big"), waiting] });
@@ -83,7 +83,7 @@ test("one pool shrinks while a pod waits for another", () => {
 });
 
 test.for([["known", [storageClass("gp3", "ebs.csi.aws.com")]] as const, ["not in the input", []] as const])(
-  "no planned node passes its attach limit when the StorageClass is %s",
+  "K 2287: no planned node passes its attach limit when the StorageClass is %s",
   ([, storageClasses]) => {
     const podGroups = [
       group("shard", 100, podSpec("10m", "16Mi"), { claimTemplates: [{ name: "data", spec: claimSpec("gp3") }] }),
@@ -99,7 +99,7 @@ test.for([["known", [storageClass("gp3", "ebs.csi.aws.com")]] as const, ["not in
   },
 );
 
-test.for([1, 0])("a node with a local volume and %i pods stays, and the reason names the volume", (count) => {
+test.for([1, 0])("K 1018: a node with a local volume and %i pods stays, and the reason names the volume", (count) => {
   const volume = boundVolume("data", "local.amarre.dev", hostname, "big");
   const plan = planOf({
     ...volume,
@@ -110,7 +110,7 @@ test.for([1, 0])("a node with a local volume and %i pods stays, and the reason n
   expect(plan.keep[0]?.reason).toContain("PersistentVolume/pv-data");
 });
 
-test("the domains of a pool that a pod does not select do not count in its spread", () => {
+test("K 2623: the domains of a pool that a pod does not select do not count in its spread", () => {
   const nodePools = [
     pool("a", { requirements: [oneOf(zone, "a")] }),
     pool("b", { requirements: [oneOf(zone, "b", "c")] }),
@@ -127,7 +127,7 @@ test("the domains of a pool that a pod does not select do not count in its sprea
   expect([0, 1, 2, 3].map((index) => whereIs(plan, `web-${index}`)?.nodePool)).toEqual(["a", "a", "a", "a"]);
 });
 
-test("a tainted pool with no nodes launches for a tolerating pod that spreads with minDomains", () => {
+test("K 2785: a tainted pool with no nodes launches for a tolerating pod that spreads with minDomains", () => {
   const rules = { ...tolerant, ...spread("web", zone, { minDomains: 3, nodeTaintsPolicy: "Honor" }) };
   const plan = planOf({
     nodePools: [pool("default", { taints: [dedicated] })],
@@ -136,14 +136,14 @@ test("a tainted pool with no nodes launches for a tolerating pod that spreads wi
   expect(plan.launch.map((launch) => launch.zone).sort()).toEqual(["a", "b", "c"]);
 });
 
-test("a DaemonSet that selects registered nodes is counted on a new one", () => {
+test("K 919: a DaemonSet that selects registered nodes is counted on a new one", () => {
   const daemonSets = [daemonSet("agent", podSpec(2, "1Gi", { nodeSelector: { [nodeLabels.registered]: "true" } }))];
   expect(planOf({ daemonSets, podGroups: [group("web", 1, podSpec(1))] }).launch).toMatchObject([
     { instanceType: "medium", requests: { cpu: 3000 } },
   ]);
 });
 
-test("a LimitRange that raises a DaemonSet's request gets the pod a larger node, once", () => {
+test("A 3199: a LimitRange that raises a DaemonSet's request gets the pod a larger node, once", () => {
   const spec = { limits: [{ type: "Container", defaultRequest: { cpu: "1500m" } }] };
   const objects = {
     nodePools: families("c5"),
@@ -160,7 +160,7 @@ test("a LimitRange that raises a DaemonSet's request gets the pod a larger node,
   });
 });
 
-test("a do-not-disrupt pod that binds to a node judged empty pins it", () => {
+test("K 3185: a do-not-disrupt pod that binds to a node judged empty pins it", () => {
   const nodes = [node("idle", small, {}, { spec: { taints: [disruptedTaint] } })];
   const standing = (running: ReturnType<typeof pods>) =>
     nodeStandings(snapshotOf({ nodes, pods: running }, { instanceTypes: () => [], now })).get("idle");
@@ -204,7 +204,7 @@ test("a lone replica under minAvailable: 1 keeps its node, unless a responder of
   ]);
 });
 
-test("nothing more is replaced after a consolidation", () => {
+test("A 3577: nothing more is replaced after a consolidation", () => {
   const nodes = Array.from({ length: 9 }, (_, index) =>
     node(`old-${index}`, awsType("m5.4xlarge"), { [zone]: `us-east-1${"abc"[index % 3]}` }),
   );

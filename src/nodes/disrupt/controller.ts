@@ -7,12 +7,12 @@ import { needsNode } from "../pods.ts";
 import type { Planner } from "../provision/planner-thread.ts";
 import { Activity } from "./activity.ts";
 import { Advance } from "./advance.ts";
-import { Allowance } from "./allowance.ts";
 import { decide, type Plans } from "./decide.ts";
-import { dueOf, type Hold, moveOf, type PoolFleet } from "./fleet.ts";
-import { consolidationHold, holdOn, isRollProven, isSettled, rollHold } from "./holds.ts";
+import { type Hold, moveOf, type PoolFleet } from "./fleet.ts";
+import { isSettled } from "./holds.ts";
 import type { DisruptionMetrics } from "./metrics.ts";
 import { type DisruptionContext, disruptionKinds, fleetsOf, snapshotFor, versionOf } from "./observe.ts";
+import { inputsOf, Pace } from "./pace.ts";
 import { Release } from "./release.ts";
 import { report } from "./report.ts";
 import { Restraint } from "./restraint.ts";
@@ -20,24 +20,18 @@ import { start } from "./start.ts";
 
 /** Time alone changes the answer: a budget's schedule, expiry, `consolidateAfter`. Looking is cheap; planning is not. */
 const lookMs = { busy: 1000, idle: 3000 };
-/** Prices, sold-out offerings and timed annotations change with no object changing. */
-const longestPlanGapMs = 60_000;
-/** A cluster in which pods come and go all day spends at most a fifth of the time on plans that find nothing. */
-const restPerPlanMs = 4;
 
 /** Decides which nodes go, within their pools' budgets, and starts their moves. It alone takes from a budget. */
 export function disruption(market: Market, planner: Planner, metrics: DisruptionMetrics): Controller {
-  const [activity, release, restraint] = [new Activity(), new Release(), new Restraint()];
-  let last = { inputs: "", atMs: Number.NEGATIVE_INFINITY, restMs: 0 };
+  const [activity, pace, release, restraint] = [new Activity(), new Pace(), new Release(), new Restraint()];
   let holds: ReadonlyMap<string, Hold> = new Map();
 
   async function choose(fleets: readonly PoolFleet[], plans: Plans, context: DisruptionContext): Promise<boolean> {
     const [nowMs, beganMs] = [Date.now(), performance.now()];
     if (isAtRest(fleets)) restraint.noteRest(fleets, nowMs);
     const rest = restraint.holdAt(nowMs);
-    const inputs = [versionOf(fleets, context), rest?.reason, ...fleets.map((fleet) => stateOf(fleet, nowMs))].join();
-    const gapMs = inputs === last.inputs ? Math.max(longestPlanGapMs, 50 * last.restMs) : last.restMs;
-    if (beganMs - last.atMs < gapMs || !fleets.some(({ members }) => members.some(isSettled))) return false;
+    const inputs = inputsOf(fleets, `${versionOf(fleets, context)} ${rest?.reason}`, nowMs);
+    if (!pace.isDue(inputs, beganMs) || !fleets.some(({ members }) => members.some(isSettled))) return false;
 
     const decision = await decide({ fleets, snapshot: await snapshotFor(market, context), restraint: rest }, plans);
     const tookMs = performance.now() - beganMs;
@@ -54,7 +48,7 @@ export function disruption(market: Market, planner: Planner, metrics: Disruption
       hasStarted ||= !hold;
     });
     holds = new Map([...decision.holds, ...stopped]);
-    last = { inputs, atMs: performance.now(), restMs: hasStarted ? 0 : restPerPlanMs * tookMs };
+    pace.decided(inputs, tookMs, performance.now());
     return hasStarted;
   }
 
@@ -90,16 +84,4 @@ export function disruption(market: Market, planner: Planner, metrics: Disruption
 
 function isAtRest(fleets: readonly PoolFleet[]): boolean {
   return fleets.every(({ members }) => members.every(isSettled));
-}
-
-/** All that a decision reads of a pool besides the objects in it. */
-function stateOf(fleet: PoolFleet, nowMs: number): string {
-  const allowance = new Allowance(fleet, nowMs);
-  const members = fleet.members.map((member) => {
-    if (!isSettled(member)) return moveOf(member)?.phase;
-    const hold = holdOn(member, fleet, nowMs) ?? consolidationHold(member, fleet, nowMs);
-    return `${hold?.reason} ${dueOf(member.claim, nowMs)?.reason}`;
-  });
-  const budgets = [allowance.left("Empty"), allowance.left("Underutilized"), allowance.left("Drifted")];
-  return [fleet.pool.metadata.generation, rollHold(fleet, nowMs)?.reason, isRollProven(fleet), budgets, members].join();
 }

@@ -93,7 +93,7 @@ export async function start(proposal: Proposal, market: Market, context: Disrupt
       bought.length > 0
         ? `. Launching ${bought.slice(0, 5).join(", ")}${bought.length > 5 ? " and more" : ""} first`
         : "";
-    context.event(reason, `Node ${member.name} is to go: ${because}${first}`, { on: member.claim });
+    context.event("DisruptionStarted", `Node ${member.name} is to go: ${because}${first}`, { on: member.claim });
     context.log.info({ claim: member.claim.metadata.name, reason, replacements }, "started a move");
   });
   return undefined;

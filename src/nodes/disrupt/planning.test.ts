@@ -5,6 +5,7 @@ import { plan } from "../../planner/plan.ts";
 import { Activity } from "./activity.ts";
 import { ago, large, machine, medium, moving, nowMs, situation, small } from "./fleet.fixture.ts";
 import { familyOf } from "./held-room.ts";
+import { Pace } from "./pace.ts";
 import { Restraint } from "./restraint.ts";
 import { checker } from "./verify.ts";
 
@@ -82,4 +83,15 @@ test("a node's quiet time starts again when a pod comes or goes, and outlasts a 
     return (nowMs - activity.activeAtMs(claim, own, nowMs)) / 60_000;
   };
   expect([pods, pods, pods.slice(1)].map(look)).toEqual([20, 20, 0]);
+});
+
+test("a change to a pool is planned for at once, pods' changes after a rest, and no change seldom", () => {
+  const pace = new Pace();
+  pace.decided({ pressing: "a", routine: "a" }, 1000, 0);
+  const isDueAt = (pressing, routine) => [0, 5000, 120_000].map((atMs) => pace.isDue({ pressing, routine }, atMs));
+  expect([isDueAt("b", "a"), isDueAt("a", "b"), isDueAt("a", "a")]).toEqual([
+    [true, true, true],
+    [false, true, true],
+    [false, false, true],
+  ]);
 });
