@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { setImmediate as yieldTurn } from "node:timers/promises";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { createAuthority, issueCertificate } from "../kube/x509.ts";
+import { eventually } from "../testing/eventually.ts";
 import { openFleet } from "./fleet.ts";
 import { machineServer } from "./machine-server.ts";
 import { type Machines, NoRoom } from "./machines.ts";
@@ -64,6 +65,19 @@ test("launches under one name, even at once, start one machine", async () => {
   expect(answers).toEqual(Array(3).fill(answers[0]));
   expect(calls).toEqual(["start a"]);
   expect((await call("GET", "/v1/machines")).body).toEqual([answers[0]?.body]);
+});
+
+test("a notice outlives a restart and is never put off, and the machine goes when it ends", async () => {
+  const before = await openFleet(folder, machines);
+  await before.launch("a", wanted);
+  const soon = new Date(Date.now() + 3_600_000);
+  await before.interrupt("a", soon);
+  await before.interrupt("a", new Date(soon.getTime() + 1));
+  const after = await openFleet(folder, machines);
+  expect(after.get("a").cutOffAt).toBe(soon.toISOString());
+  await after.interrupt("a", new Date());
+  await eventually("the machine to go", () => after.list().length === 0);
+  expect(calls.at(-1)).toBe("remove a");
 });
 
 test("a removal waits for the launch that it follows", async () => {

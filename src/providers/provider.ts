@@ -78,6 +78,7 @@ export interface Provider {
    * whatever crashes in between, there is one machine.
    */
   launch(claim: string, order: Order, signal: AbortSignal): Promise<Launched>;
+  /** Undefined only if there is no such machine, however new: its node is then removed without a drain. */
   find(claim: string, signal: AbortSignal): Promise<Machine | undefined>;
   /** Every machine that carries this cluster's tag, and no other. */
   list(signal: AbortSignal): Promise<Machine[]>;
