@@ -74,7 +74,7 @@ function handoverUnderWay(claim: NodeClaim, { pods }: Holds, context: DrainConte
 async function removePods(
   claim: NodeClaim | undefined,
   node: Stored<Node>,
-  { pods, volumes, doNotDisrupt }: Holds,
+  { pods, volumes, discarded, doNotDisrupt }: Holds,
   context: DrainContext,
 ): Promise<Blocker | undefined> {
   const [sinceMs, nowMs] = [taintedAtMs(node), Date.now()];
@@ -92,8 +92,8 @@ async function removePods(
   let blocker: Blocker = { reason: "Draining", message: `waiting for ${next.size} of its pods to stop` };
   await inParallel(allToLeave(pods, sinceMs, nowMs), async (pod) => {
     const handedOver = claim !== undefined && isBeingHandedOver(claim, pod, context);
-    // It may be the source of the copy that saves the volume.
-    if (pod.metadata.deletionTimestamp || (handedOver && volumes.length > 0)) return;
+    // It may be the source of the copy that saves the volume, and its responder will delete it.
+    if (pod.metadata.deletionTimestamp || (handedOver && volumes.length + discarded.length > 0)) return;
     const graceSeconds = deadline && lastGraceSeconds(pod, deadline, nowMs);
     if (graceSeconds) return deleteInTime(pod, graceSeconds, context);
     if (handedOver || !next.has(pod) || awaitsRoom(pod)) return;
