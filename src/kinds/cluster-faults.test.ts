@@ -55,7 +55,6 @@ describe("a new Cluster", () => {
     [{ postgresql: { enableAlterSystem: true } }, /enableAlterSystem cannot be true/],
     [{ postgresql: { syncReplicaElectionConstraint: { enabled: true } } }, /cannot be enabled/],
     [{ instances: 3, minSyncReplicas: 2, maxSyncReplicas: 1 }, /must not exceed maxSyncReplicas/],
-    [{ instances: 2, maxSyncReplicas: 2 }, /less than instances/],
     [{ resources: { requests: { cpu: 1 }, limits: { cpu: "900m" } } }, /requests.cpu must not exceed/],
     [{ env: [{ name: "TZ" }, { name: "PGDATA" }] }, /^spec.env\[1\]: the variable PGDATA is reserved/],
     [{ podSecurityContext: { runAsUser: 0 } }, /does not run as root/],

@@ -138,7 +138,6 @@ function* postgresqlFaults({ spec }: Seen): Faults {
   }
   const { minSyncReplicas = 0, maxSyncReplicas = 0 } = spec;
   if (minSyncReplicas > maxSyncReplicas) yield "spec.minSyncReplicas must not exceed maxSyncReplicas";
-  if (maxSyncReplicas >= spec.instances) yield "spec.maxSyncReplicas must be less than instances";
   if (maxSyncReplicas > 0 && synchronous) yield "spec.maxSyncReplicas and postgresql.synchronous exclude each other";
 }
 

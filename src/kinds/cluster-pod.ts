@@ -71,6 +71,14 @@ export const podFields = {
     .optional(),
   probes: probes.optional(),
   livenessProbeTimeout: atLeast(1),
+  /** The most seconds that a pod may take to stop. */
+  stopDelay: atLeast(1),
+  startDelay: withoutEffect(z.int(), "PostgreSQL is given as long as it needs to start").optional(),
+  smartShutdownTimeout: withoutEffect(
+    z.int(),
+    "a smart shutdown is never used, since it lets clients go on committing",
+  ).optional(),
+  switchoverDelay: withoutEffect(z.int(), "a primary that has not stopped after 40 s is stopped at once").optional(),
   /** Of the agent's own lines. */
   logLevel: z.enum(["error", "warning", "info", "debug", "trace"]).optional(),
   nodeMaintenanceWindow: withoutEffect(

@@ -57,6 +57,11 @@ const spec = withRules(
     message: "postgresql.synchronous.number must be less than instances",
     holds: ({ postgresql, instances }) => (postgresql?.synchronous?.number ?? 0) < instances,
   },
+  {
+    rule: "!has(self.maxSyncReplicas) || self.maxSyncReplicas < self.instances",
+    message: "maxSyncReplicas must be less than instances",
+    holds: ({ maxSyncReplicas = 0, instances }) => maxSyncReplicas < instances,
+  },
 );
 
 export const Cluster = resource("postgresql.cnpg.io/v1", "Cluster", {

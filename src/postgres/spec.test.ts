@@ -54,11 +54,13 @@ it("shapes the pod and its claims", async () => {
         readiness: { type: "streaming", maximumLag: "1Ki", periodSeconds: 7 },
       },
       livenessProbeTimeout: 120,
+      stopDelay: 30,
     },
     { namespace },
   );
   const { spec } = await find(base, Pod, "base-1");
   expect(spec).toMatchObject({
+    terminationGracePeriodSeconds: 30,
     schedulerName: "other",
     serviceAccountName: "mine",
     securityContext: { runAsUser: 26, supplementalGroups: [1000] },
@@ -142,6 +144,13 @@ it("has commits wait for maxSyncReplicas standbys", async () => {
   const base = await bed.create({ instances: 3, minSyncReplicas: 1, maxSyncReplicas: 2 });
   const { policy } = parseSettings((await find(base, ConfigMap, "base-authority")).data?.settings);
   expect(policy).toMatchObject({ durability: "preferred", acks: 2 });
+  const scaling = bed.client.request({
+    method: "PATCH",
+    path: bed.client.pathOf(Cluster, base.key, "scale"),
+    contentType: "application/merge-patch+json",
+    body: { spec: { replicas: 2 } },
+  });
+  await expect(scaling).rejects.toThrow(/maxSyncReplicas must be less than instances/);
 });
 
 it("waits for a catalogue, follows it, and keeps its image when the catalogue goes", async () => {

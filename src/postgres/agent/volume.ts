@@ -133,11 +133,15 @@ export class DataVolume {
   }
 }
 
+/** Opening may fail after the lock is taken, and is then tried again. */
+const locked = new Set<string>();
+
 /**
  * Two pods on one node can mount one volume, as after a forced deletion, and PostgreSQL's own lock does not reach
  * across containers. A socket does, and it dies with its process.
  */
 async function lock(path: string): Promise<void> {
+  if (locked.has(path)) return;
   const probe = connect(path);
   const held = await once(probe, "connect").then(
     () => true,
@@ -152,4 +156,5 @@ async function lock(path: string): Promise<void> {
       .unref(),
     "listening",
   );
+  locked.add(path);
 }

@@ -1,5 +1,7 @@
 /** `pg_wal` on a volume of its own, reached from the data folder by a link. */
+
 import { copyFile, lstat, mkdir, readdir, rm, symlink } from "node:fs/promises";
+import { messageOf } from "../../kube/errors.ts";
 import { exists, flush, unlessMissing } from "../../kube/files.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { renameDurably } from "./files.ts";
@@ -19,7 +21,9 @@ export async function moveWal({
   if (walFolder && (await entry())?.isDirectory()) {
     log("info", "it moves its WAL to the volume for WAL");
     await discard(walFolder);
-    await copyDurably(inData, walFolder);
+    await copyDurably(inData, walFolder).catch((error: unknown) => {
+      throw new Error(`cannot copy its WAL to the volume of walStorage: ${messageOf(error)}`);
+    });
     await flush(`${walFolder}/..`);
     await discard(aside);
     await renameDurably(inData, aside);

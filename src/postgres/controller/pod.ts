@@ -50,7 +50,8 @@ export function podOf(cluster: Cluster, { id, name, sharing }: PodOrder, runtime
     serviceAccountName: serviceAccountNameOf(cluster),
     imagePullSecrets,
     enableServiceLinks: false,
-    terminationGracePeriodSeconds: 60,
+    // The agent needs no more, and a drain with a deadline begins with the pods that ask for longest.
+    terminationGracePeriodSeconds: Math.min(60, cluster.spec.stopDelay ?? 60),
     securityContext: {
       runAsNonRoot: true,
       runAsUser: postgresUID,
