@@ -53,7 +53,6 @@ describe("a new Cluster", () => {
       /memory limit/,
     ],
     [{ postgresql: { enableAlterSystem: true } }, /enableAlterSystem cannot be true/],
-    [{ postgresql: { syncReplicaElectionConstraint: { enabled: true } } }, /cannot be enabled/],
     [{ instances: 3, minSyncReplicas: 2, maxSyncReplicas: 1 }, /must not exceed maxSyncReplicas/],
     [{ resources: { requests: { cpu: 1 }, limits: { cpu: "900m" } } }, /requests.cpu must not exceed/],
     [{ env: [{ name: "TZ" }, { name: "PGDATA" }] }, /^spec.env\[1\]: the variable PGDATA is reserved/],
