@@ -28,7 +28,7 @@ test("amarre pg reaches, fences and hibernates a lone instance, and kubectl drai
   await pg("hibernate", "off", "base");
 
   const node = await kubectl("get", "pod", "base-1", "-o", "jsonpath={.spec.nodeName}");
-  await kubectl("drain", node, "--pod-selector=cnpg.io/cluster=base", "--timeout=4m");
+  await kubectl("drain", node, "--delete-emptydir-data", "--pod-selector=cnpg.io/cluster=base", "--timeout=4m");
   await eventually(
     "only the new instance",
     async () => (await kubectl("get", "pvc", "-o", "name")) === "persistentvolumeclaim/base-2\n",

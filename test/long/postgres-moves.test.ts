@@ -134,7 +134,7 @@ function handovers() {
     await base.promote("base-2");
     const [onDemand] = await addNodes(1);
     await base.change({ instances: 1 });
-    await eventually("one instance, off spot", async () => /^base-3$/.test(await instances()));
+    await consistsOf("base-3");
     expect(await nodeOf("base-3")).toBe(onDemand);
     await recovers();
   });

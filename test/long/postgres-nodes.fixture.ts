@@ -85,7 +85,14 @@ export function evict(name: string, { dryRun = false } = {}): Promise<unknown> {
 
 export async function drain(node: string): Promise<void> {
   const { path } = await findProgram("kubectl");
-  await promisify(execFile)(path, ["--kubeconfig", bed.plane.kubeconfig, "drain", node, "--timeout=150s"]);
+  await promisify(execFile)(path, [
+    "--kubeconfig",
+    bed.plane.kubeconfig,
+    "drain",
+    node,
+    "--delete-emptydir-data",
+    "--timeout=150s",
+  ]);
 }
 
 async function provision(): Promise<void> {

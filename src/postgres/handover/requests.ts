@@ -62,7 +62,10 @@ export function requestsOf(
     if (site.local && instance.pod && instance.id !== record.primary && downMs >= downForGoodMs) {
       return [{ instance, node, cause: "NodeDown" }];
     }
-    const stranded = site.spot && instance.id === record.primary && shunsSpot(cluster, instance, site);
+    // After a scale-down, a replica that is on spot too must be gone first, or it would pass for the replacement.
+    const onSpot = instances.filter(({ id }) => sites.get(id)?.spot);
+    const stranded =
+      site.spot && onSpot.length === 1 && instance.id === record.primary && shunsSpot(cluster, instance, site);
     return stranded ? [{ instance, node, cause: "Spot" }] : [];
   });
 }
