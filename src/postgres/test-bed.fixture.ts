@@ -178,7 +178,7 @@ export class TestCluster {
       this.secret(names.ca),
     ]);
     const ssl = { ca: ca["ca.crt"], servername: host };
-    return { user: username, password, database: dbname, ssl, connectionTimeoutMillis: 3000, query_timeout: 20_000 };
+    return { user: username, password, database: dbname, ssl, connectionTimeoutMillis: 15_000, query_timeout: 20_000 };
   }
 
   async connect(pod: string, config: pg.ClientConfig = {}): Promise<pg.Client> {

@@ -304,5 +304,5 @@ underWrites(
     describe("an interrupted Handover", interruptions);
     describe("a drain", drains);
   },
-  { versions: ["18.6"], scheduled: true },
+  { versions: ["18.6"], scheduled: true, patientClients: true },
 );

@@ -163,5 +163,5 @@ underWrites(
     updates();
     suspensions();
   },
-  { versions: ["18.6"] },
+  { versions: ["18.6"], patientClients: true },
 );

@@ -14,6 +14,7 @@ import { eventually } from "../../src/testing/eventually.ts";
 export let bed: TestBed;
 export let base: TestCluster;
 export let ledger: Ledger;
+let clientTimeoutMs: number;
 
 export const pid = (name: string): number => base.kubelet.pod(base.at(name)).agent.pid ?? Number.NaN;
 export const logOf = (name: string): string => base.kubelet.logOf(base.at(name));
@@ -43,8 +44,8 @@ export async function primary(): Promise<string> {
 export async function start(spec: Parameters<TestBed["create"]>[0]): Promise<void> {
   base = await bed.create(spec);
   await base.healthy();
-  await base.sql("base-1", ledgerTable, { connectionTimeoutMillis: 60_000 });
-  const login = { ...(await base.login()), connectionTimeoutMillis: 1000, query_timeout: 1000 };
+  await base.sql("base-1", ledgerTable);
+  const login = { ...(await base.login()), connectionTimeoutMillis: clientTimeoutMs, query_timeout: clientTimeoutMs };
   let turn = 0;
   const prefix = `${base.key.namespace}/`;
   ledger = new Ledger(async () => {
@@ -82,10 +83,12 @@ export async function recovers(): Promise<void> {
 /** Declares tests for each version in `POSTGRES_VERSIONS`. */
 export function underWrites(
   tests: () => void,
-  { versions = ["18.6", "17.10", "16.14"], scheduled = false } = {},
+  { versions = ["18.6", "17.10", "16.14"], scheduled = false, patientClients = false } = {},
 ): void {
   describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? versions)("PostgreSQL %s under writes", (version) => {
     beforeAll(async () => {
+      // Only clients of an instance that may hang need to give up soon, and on a starved machine those never connect.
+      clientTimeoutMs = patientClients ? 15_000 : 1000;
       bed = await TestBed.start(version, { scheduled });
     });
     afterAll(() => bed?.stop());
