@@ -8,6 +8,7 @@ import { labCommand } from "./lab.ts";
 import { pauseCommand, resumeCommand } from "./pause.ts";
 import { pgCommand } from "./pg.ts";
 import { planCommand } from "./plan.ts";
+import { poolCommand } from "./pool.ts";
 import { upCommand } from "./up.ts";
 
 // Each command's file declares its flags and loads the rest of its code only when it runs.
@@ -17,6 +18,7 @@ const program = new Command("amarre")
 
 program.addCommand(upCommand).addCommand(downCommand).addCommand(envCommand).addCommand(labCommand);
 program.addCommand(planCommand).addCommand(explainCommand);
+program.addCommand(poolCommand);
 program.addCommand(pauseCommand).addCommand(resumeCommand);
 program.addCommand(pgCommand);
 

@@ -68,6 +68,8 @@ export const poolCommand = new Command("pool")
   .addCommand(verb("list", "List the pools"))
   .addCommand(verb("show", "Show a pool and its nodes"))
   .addCommand(verb("scale", "Change the size of a fixed pool", ["count"]))
-  .addCommand(verb("update", "Change a pool; new labels, taints or mode replace its nodes", [...shared, "retune", "disable"]))
+  .addCommand(
+    verb("update", "Change a pool; new labels, taints or mode replace its nodes", [...shared, "retune", "disable"]),
+  )
   .addCommand(verb("upgrade", "Replace a pool's nodes with ones of a later Kubernetes", ["version", "surge", "yes"]))
   .addCommand(verb("delete", "Drain a pool's nodes and remove it", ["force", "yes"]));

@@ -6,14 +6,14 @@ import { nodeLabels } from "./node-labels.ts";
 
 const duration = z.string().regex(/^([0-9]+(s|m|h))+$/, "expected a duration such as 30s, 10m or 1h30m");
 const durationOrNever = z.string().regex(/^(([0-9]+(s|m|h))+|Never)$/, "expected a duration such as 720h, or Never");
-const labelValue = z
+export const labelValue = z
   .string()
   .max(63)
   .regex(
     /^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$/,
     "expected a label value: letters and digits, with - _ . between",
   );
-const labelKey = z
+export const labelKey = z
   .string()
   .max(316)
   .regex(
@@ -63,7 +63,7 @@ export const requirement = withRules(
 
 const requirements = z.array(requirement).max(100);
 
-const taint = z.strictObject({
+export const taint = z.strictObject({
   key: labelKey,
   value: labelValue.optional(),
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),

@@ -1,6 +1,6 @@
 // Compiled by package.test.ts as a user's code: each marked line must be an error.
 import { Cluster, ConfigMap, Deployment, Secret } from "amarre/kinds";
-import { controller, resource, z } from "amarre/sdk";
+import { controller, defaulter, resource, responder, validator, z } from "amarre/sdk";
 import { eventually, startControlPlane } from "amarre/testing";
 
 const Page = resource("example.com/v1", "Page", {
@@ -29,6 +29,13 @@ controller(Page, {
 controller(Page, { reconcile: () => ({ conditions: { Raedy: { status: true, reason: "Up" } } }) });
 // @ts-expect-error: the status has another type
 controller(Page, { reconcile: () => ({ status: { length: "1" } }) });
+
+// @ts-expect-error: a default has the field's type
+defaulter(Page, { defaults: () => ({ spec: { lines: "a" } }) });
+// @ts-expect-error: the kind is not declared
+validator(Page, { validate: (_, { get }) => void get(Secret, "a") });
+// @ts-expect-error: a responder must say where things stand
+responder("pages", { respond: () => undefined });
 
 const { client } = await startControlPlane();
 const cluster = await eventually("a Cluster", () => client.get(Cluster, { name: "a" }));

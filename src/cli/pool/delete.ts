@@ -28,7 +28,13 @@ export async function deletePool(
     pool ? client.list(Pod) : [],
   ]);
   const own = new Set(nodes.map(({ metadata }) => metadata.name));
-  const objects = { nodes, persistentVolumes, persistentVolumeClaims, storageClasses, pods: pods.filter(({ spec }) => own.has(spec?.nodeName ?? "")) };
+  const objects = {
+    nodes,
+    persistentVolumes,
+    persistentVolumeClaims,
+    storageClasses,
+    pods: pods.filter(({ spec }) => own.has(spec?.nodeName ?? "")),
+  };
   const pins = snapshotOf(objects, { instanceTypes: () => [], now: new Date() }).nodes.flatMap(({ pins }) => pins);
   const pinned = new Set(pins.filter(({ rule }) => rule === "LocalVolume").map(({ object }) => object));
   const volumes = persistentVolumes.filter(({ metadata }) => pinned.has(`PersistentVolume/${metadata.name}`));

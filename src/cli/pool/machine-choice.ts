@@ -23,8 +23,11 @@ export function machineChoice(
   const catalog = builtInCatalog(ofClass ?? (size.includes(".") ? "aws" : "azure"));
   const machine = machineNamed(size, catalog);
   const { apiVersion, kind } = catalog.cloud === "aws" ? EC2NodeClass : AKSNodeClass;
-  const zones = [...new Set(settings.zones?.flatMap((each) => each.split(",")).map((zone) => zoneNamed(zone, catalog)))];
-  const oneOf = (key: string, values: string[]) => (values.length > 0 ? [{ key, operator: "In", values } as const] : []);
+  const zones = [
+    ...new Set(settings.zones?.flatMap((each) => each.split(",")).map((zone) => zoneNamed(zone, catalog))),
+  ];
+  const oneOf = (key: string, values: string[]) =>
+    values.length > 0 ? [{ key, operator: "In", values } as const] : [];
   return {
     nodeClassRef: named ?? { group: groupOf(apiVersion), kind, name: "default" },
     requirements: [
@@ -39,7 +42,9 @@ function classNamed(text: string): NodeClassRef {
   const [, kindName = "", name = ""] = /^(\w+)\/([a-z0-9.-]+)$/.exec(text) ?? [];
   const found = nodeClassKinds.find(({ kind }) => kind.toLowerCase() === kindName.toLowerCase());
   if (found) return { group: groupOf(found.apiVersion), kind: found.kind, name };
-  throw new Error(`--node-class: write KIND/NAME, where KIND is one of ${nodeClassKinds.map(({ kind }) => kind).join(", ")}`);
+  throw new Error(
+    `--node-class: write KIND/NAME, where KIND is one of ${nodeClassKinds.map(({ kind }) => kind).join(", ")}`,
+  );
 }
 
 function machineNamed(size: string, { cloud, machines }: Catalog): Machine {
@@ -51,13 +56,17 @@ function machineNamed(size: string, { cloud, machines }: Catalog): Machine {
   if (found) return found;
   // A retired size, such as Standard_NC6, is the start of the names of its successors.
   const distance = ({ name }: Machine): number =>
-    plain(name).startsWith(plain(size)) && !/\d/.test(plain(name)[plain(size).length] ?? "") ? 0 : editDistance(plain(size), plain(name));
+    plain(name).startsWith(plain(size)) && !/\d/.test(plain(name)[plain(size).length] ?? "")
+      ? 0
+      : editDistance(plain(size), plain(name));
   const near = offered
     .map((machine) => ({ machine, distance: distance(machine) }))
     .sort((a, b) => a.distance - b.distance)
     .slice(0, 3);
   const fault = machines.some(isMeant) ? "is too small for a node" : "is not a known size";
-  throw new Error(`--node-vm-size: ${JSON.stringify(size)} ${fault}; the nearest are ${near.map(({ machine }) => described(machine)).join(", ")}`);
+  throw new Error(
+    `--node-vm-size: ${JSON.stringify(size)} ${fault}; the nearest are ${near.map(({ machine }) => described(machine)).join(", ")}`,
+  );
 }
 
 function described(machine: Machine): string {
@@ -68,5 +77,7 @@ function described(machine: Machine): string {
 function zoneNamed(text: string, { zones }: Catalog): string {
   const zone = /^\d$/.test(text) ? zones[Number(text) - 1] : regionOf(text) && text;
   if (zone) return zone;
-  throw new Error(`--zones: ${JSON.stringify(text)} is not a number from 1 to ${zones.length}, or a name such as ${zones[0]}`);
+  throw new Error(
+    `--zones: ${JSON.stringify(text)} is not a number from 1 to ${zones.length}, or a name such as ${zones[0]}`,
+  );
 }

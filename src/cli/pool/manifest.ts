@@ -21,15 +21,20 @@ export function allowedValues({ spec }: NodePool, key: string): readonly string[
 }
 
 export function newPool(name: string, settings: PoolSettings): NodePool {
-  if (!/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(name))
-    throw new Error(`--name: ${JSON.stringify(name)} must be at most 63 lowercase letters and digits, with hyphens between`);
   const { apiVersion, kind } = NodePool;
   const template = {
     metadata: { labels: Object.fromEntries(nameLabels.map((key) => [key, name])) },
     spec: { ...machineChoice(settings), expireAfter: "Never" },
   };
-  const disruption = { consolidationPolicy: "WhenEmptyOrUnderutilized", consolidateAfter: "0s", budgets: [{ nodes: "10%" }] } as const;
-  return changedPool({ apiVersion, kind, metadata: { name }, spec: { replicas: 3, template, disruption } }, { mode: "User", ...settings });
+  const disruption = {
+    consolidationPolicy: "WhenEmptyOrUnderutilized",
+    consolidateAfter: "0s",
+    budgets: [{ nodes: "10%" }],
+  } as const;
+  return changedPool(
+    { apiVersion, kind, metadata: { name }, spec: { replicas: 3, template, disruption } },
+    { mode: "User", ...settings },
+  );
 }
 
 /** Changes only what the flags name. `present` is the size at which a pool is fixed when its autoscaling ends. */
@@ -52,7 +57,8 @@ export function changedPool(pool: NodePool, settings: PoolSettings, present = 0)
         metadata: template.metadata || labels ? { ...template.metadata, labels } : undefined,
         spec: { ...template.spec, ...(nodeTaints !== undefined && { taints: taintsOf(nodeTaints) }) },
       },
-      disruption: maxSurge === undefined ? disruption : { ...disruption, budgets: withSurge(disruption.budgets, maxSurge) },
+      disruption:
+        maxSurge === undefined ? disruption : { ...disruption, budgets: withSurge(disruption.budgets, maxSurge) },
     },
   };
   if (isSystem(changed) && allowedValues(changed, nodeLabels.capacityType)?.includes("spot"))
@@ -64,25 +70,40 @@ export function changedPool(pool: NodePool, settings: PoolSettings, present = 0)
 
 function sizeOf({ metadata, spec }: NodePool, settings: PoolSettings, present: number) {
   const { nodeCount, minCount, maxCount } = settings;
-  const { enableClusterAutoscaler: enable, updateClusterAutoscaler: retune, disableClusterAutoscaler: disable } = settings;
+  const {
+    enableClusterAutoscaler: enable,
+    updateClusterAutoscaler: retune,
+    disableClusterAutoscaler: disable,
+  } = settings;
   if ([enable, retune, disable].filter(Boolean).length > 1)
     throw new Error("give only one of --enable-, --update- and --disable-cluster-autoscaler");
-  for (const [flag, count = 0] of [["--node-count", nodeCount], ["--max-count", maxCount]] as const)
+  for (const [flag, count = 0] of [
+    ["--node-count", nodeCount],
+    ["--max-count", maxCount],
+  ] as const)
     if (count > mostPoolNodes) throw new Error(`${flag}: a pool has at most ${mostPoolNodes} nodes`);
   if (retune && spec.replicas !== undefined)
     throw new Error(`pool ${metadata.name} is fixed; use --enable-cluster-autoscaler`);
   if (enable || retune) {
-    if (minCount === undefined || maxCount === undefined) throw new Error("autoscaling needs both --min-count and --max-count");
+    if (minCount === undefined || maxCount === undefined)
+      throw new Error("autoscaling needs both --min-count and --max-count");
     if (minCount > maxCount) throw new Error("--min-count is more than --max-count");
     if (nodeCount !== undefined && (nodeCount < minCount || nodeCount > maxCount))
       throw new Error("--node-count is not between --min-count and --max-count");
-    return { replicas: undefined, limits: { ...spec.limits, nodes: maxCount }, minNodes: minCount > 0 ? String(minCount) : undefined };
+    return {
+      replicas: undefined,
+      limits: { ...spec.limits, nodes: maxCount },
+      minNodes: minCount > 0 ? String(minCount) : undefined,
+    };
   }
   if (minCount !== undefined || maxCount !== undefined)
     throw new Error("--min-count and --max-count need --enable-cluster-autoscaler or --update-cluster-autoscaler");
-  if (disable && spec.replicas === undefined) return { replicas: present, limits: undefined, weight: undefined, minNodes: undefined };
+  if (disable && spec.replicas === undefined)
+    return { replicas: present, limits: undefined, weight: undefined, minNodes: undefined };
   if (nodeCount !== undefined && spec.replicas === undefined)
-    throw new Error(`pool ${metadata.name} autoscales; first run: amarre pool update ${metadata.name} --disable-cluster-autoscaler`);
+    throw new Error(
+      `pool ${metadata.name} autoscales; first run: amarre pool update ${metadata.name} --disable-cluster-autoscaler`,
+    );
   return { replicas: nodeCount ?? spec.replicas, minNodes: metadata.annotations?.[minNodesAnnotation] };
 }
 
@@ -106,12 +127,15 @@ function labelsOf(current: Readonly<Record<string, string>> = {}, { labels, mode
 }
 
 function taintsOf(list: string) {
-  const taints = list.split(/[\s,]+/).filter(Boolean).map((text) => {
-    const [, key, value, effect] = /^([^=:]*)(?:=([^:]*))?:(.*)$/.exec(text) ?? [];
-    const where = `--node-taints: ${JSON.stringify(text)}`;
-    if (key === undefined) throw new Error(`${where} is not key=value:Effect, such as sku=gpu:NoSchedule`);
-    return parsed(taint, { key, ...(value && { value }), effect }, where);
-  });
+  const taints = list
+    .split(/[\s,]+/)
+    .filter(Boolean)
+    .map((text) => {
+      const [, key, value, effect] = /^([^=:]*)(?:=([^:]*))?:(.*)$/.exec(text) ?? [];
+      const where = `--node-taints: ${JSON.stringify(text)}`;
+      if (key === undefined) throw new Error(`${where} is not key=value:Effect, such as sku=gpu:NoSchedule`);
+      return parsed(taint, { key, ...(value && { value }), effect }, where);
+    });
   const twice = taints.find((a, index) => taints.findIndex((b) => a.key === b.key && a.effect === b.effect) < index);
   if (twice) throw new Error(`--node-taints: ${twice.key} has the effect ${twice.effect} twice`);
   return taints.length > 0 ? taints : undefined;
@@ -130,8 +154,13 @@ function withSurge(budgets: readonly Budget[], nodes: string): Budget[] {
 }
 
 /** An entry that is undefined is removed, and so is a map that ends empty. */
-function withEntries(current: Readonly<Record<string, string>> | undefined, entries: Record<string, string | undefined>) {
-  const all = Object.entries({ ...current, ...entries }).flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
+function withEntries(
+  current: Readonly<Record<string, string>> | undefined,
+  entries: Record<string, string | undefined>,
+) {
+  const all = Object.entries({ ...current, ...entries }).flatMap(([key, value]) =>
+    value === undefined ? [] : [[key, value] as const],
+  );
   return all.length > 0 ? Object.fromEntries(all) : undefined;
 }
 

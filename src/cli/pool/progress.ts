@@ -37,7 +37,8 @@ const currentConditions = ({ metadata, status }: NodePool) =>
 
 function faultOf(pool: NodePool, members: readonly Member[]): string | undefined {
   // A node that is leaving makes room under the limit.
-  const passes = (reason: string): boolean => reason === "NodeLimit" && members.some(({ state }) => state === "Draining");
+  const passes = (reason: string): boolean =>
+    reason === "NodeLimit" && members.some(({ state }) => state === "Draining");
   return currentConditions(pool).find(({ status, reason }) => status === "False" && !passes(reason))?.message;
 }
 

@@ -40,7 +40,9 @@ function nameOf(argument: string | undefined, flags: PoolFlags): string {
   if (name === undefined) throw new Error("name the pool, with --name");
   if (other !== undefined) throw new Error(`both ${name} and ${other} are given as the pool's name`);
   if (/^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/.test(name)) return name;
-  throw new Error(`--name: ${JSON.stringify(name)} must be at most 63 lowercase letters and digits, with hyphens between`);
+  throw new Error(
+    `--name: ${JSON.stringify(name)} must be at most 63 lowercase letters and digits, with hyphens between`,
+  );
 }
 
 async function connect(flags: PoolFlags): Promise<Client> {
@@ -52,17 +54,28 @@ async function connect(flags: PoolFlags): Promise<Client> {
 
 function poolsOf(client: Client): Promise<Stored<NodePool>[]> {
   return client.list(NodePool).catch((error: unknown) => {
-    throw isApiError(error, 404) ? new Error(`${client.server} serves no NodePools; is Amarre installed there?`) : error;
+    throw isApiError(error, 404)
+      ? new Error(`${client.server} serves no NodePools; is Amarre installed there?`)
+      : error;
   });
 }
 
-const named = (pools: readonly Stored<NodePool>[], name: string) => pools.find(({ metadata }) => metadata.name === name);
+const named = (pools: readonly Stored<NodePool>[], name: string) =>
+  pools.find(({ metadata }) => metadata.name === name);
 
 function noSuchPool(pools: readonly NodePool[], name: string): Error {
-  return new Error(`there is no pool ${name}${didYouMean(name, pools.map(({ metadata }) => metadata.name))}`);
+  return new Error(
+    `there is no pool ${name}${didYouMean(
+      name,
+      pools.map(({ metadata }) => metadata.name),
+    )}`,
+  );
 }
 
-function printManifest({ apiVersion, kind, metadata: { name, labels, annotations }, spec }: NodePool, format: string): void {
+function printManifest(
+  { apiVersion, kind, metadata: { name, labels, annotations }, spec }: NodePool,
+  format: string,
+): void {
   const { "kubectl.kubernetes.io/last-applied-configuration": _, ...kept } = annotations ?? {};
   const metadata = { name, labels, annotations: Object.keys(kept).length > 0 ? kept : undefined };
   console.log(documentText({ apiVersion, kind, metadata, spec }, format));
@@ -89,7 +102,8 @@ async function show(client: Client, name: string, format: string): Promise<void>
 
 async function add(client: Client, pool: NodePool): Promise<void> {
   const { name } = pool.metadata;
-  if (named(await poolsOf(client), name)) throw new Error(`pool ${name} exists; change it with scale, update or upgrade`);
+  if (named(await poolsOf(client), name))
+    throw new Error(`pool ${name} exists; change it with scale, update or upgrade`);
   checkVersion(pool, await controlPlaneVersion(client), []);
   await client.create(NodePool, pool);
 }

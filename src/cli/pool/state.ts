@@ -40,7 +40,10 @@ export async function claimsAndNodes(client: Client, poolName: string) {
 
 /** `pool` is absent once it has been deleted. */
 export async function readMembers(client: Client, name: string, pool: NodePool | undefined): Promise<Member[]> {
-  const [{ claims, nodes }, controlPlane] = await Promise.all([claimsAndNodes(client, name), controlPlaneVersion(client)]);
+  const [{ claims, nodes }, controlPlane] = await Promise.all([
+    claimsAndNodes(client, name),
+    controlPlaneVersion(client),
+  ]);
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
   return claims.map((claim) => {
     const { labels = {}, annotations = {}, deletionTimestamp } = claim.metadata;

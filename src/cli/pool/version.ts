@@ -10,13 +10,19 @@ function isAhead(version: string, other: string): boolean {
 }
 
 /** Kubernetes' policy on version skew, and no downgrade. */
-export function checkVersion({ metadata }: NodePool, controlPlane: string, members: readonly Pick<Member, "name" | "kubernetesVersion">[]): void {
+export function checkVersion(
+  { metadata }: NodePool,
+  controlPlane: string,
+  members: readonly Pick<Member, "name" | "kubernetesVersion">[],
+): void {
   const pin = metadata.annotations?.[kubernetesVersionAnnotation];
   if (pin === undefined) return;
   const flag = `--kubernetes-version: ${pin}`;
-  if (isAhead(pin, controlPlane)) throw new Error(`${flag} is ahead of the control plane's ${controlPlane}; upgrade that first`);
+  if (isAhead(pin, controlPlane))
+    throw new Error(`${flag} is ahead of the control plane's ${controlPlane}; upgrade that first`);
   if (minorsAhead(controlPlane, pin) > 3)
     throw new Error(`${flag} is more than three minor versions behind the control plane's ${controlPlane}`);
   const newer = members.find(({ kubernetesVersion }) => kubernetesVersion && isAhead(kubernetesVersion, pin));
-  if (newer) throw new Error(`${flag} is behind the ${newer.kubernetesVersion} of ${newer.name}; add a new pool to go back`);
+  if (newer)
+    throw new Error(`${flag} is behind the ${newer.kubernetesVersion} of ${newer.name}; add a new pool to go back`);
 }

@@ -13,7 +13,9 @@ export function viewOf(pool: NodePool, nodes: readonly Member[]) {
   const capacityTypes = allowedValues(pool, nodeLabels.capacityType);
   const priorities = { "on-demand": "Regular", spot: "Spot" };
   const autoscales = spec.replicas === undefined;
-  const surge = spec.disruption.budgets.findLast(({ schedule, reasons }) => !schedule && reasons?.includes("Drifted") !== false);
+  const surge = spec.disruption.budgets.findLast(
+    ({ schedule, reasons }) => !schedule && reasons?.includes("Drifted") !== false,
+  );
   return {
     name: metadata.name,
     mode: isSystem(pool) ? "System" : "User",
@@ -27,8 +29,12 @@ export function viewOf(pool: NodePool, nodes: readonly Member[]) {
     maxCount: autoscales ? (toResources([spec.limits]).nodes ?? null) : null,
     orchestratorVersion: metadata.annotations?.[kubernetesVersionAnnotation] ?? null,
     maxSurge: surge?.nodes ?? null,
-    nodeLabels: Object.fromEntries(Object.entries(spec.template.metadata?.labels ?? {}).filter(([key]) => !isOwnLabel(key))),
-    nodeTaints: (spec.template.spec.taints ?? []).map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`),
+    nodeLabels: Object.fromEntries(
+      Object.entries(spec.template.metadata?.labels ?? {}).filter(([key]) => !isOwnLabel(key)),
+    ),
+    nodeTaints: (spec.template.spec.taints ?? []).map(
+      ({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`,
+    ),
     hourlyPrice: Number(nodes.reduce((sum, { hourlyPrice }) => sum + hourlyPrice, 0).toFixed(6)),
     problems: status?.conditions?.filter(({ status }) => status === "False").map(({ message }) => message) ?? [],
     nodes,
@@ -56,7 +62,10 @@ export function listTable(views: readonly View[]): string {
     priceCells(view.hourlyPrice)[0] ?? "",
   ]);
   const problems = views.flatMap(({ name, problems }) => problems.map((problem) => printable(`${name}: ${problem}`)));
-  return [...columns([["NAME", "MODE", "SIZE", "PRIORITY", "READY", "SCALING", "VERSION", "USD/HOUR"], ...rows]), ...problems].join("\n");
+  return [
+    ...columns([["NAME", "MODE", "SIZE", "PRIORITY", "READY", "SCALING", "VERSION", "USD/HOUR"], ...rows]),
+    ...problems,
+  ].join("\n");
 }
 
 export function showTable(view: View): string {
@@ -70,7 +79,12 @@ export function showTable(view: View): string {
     ["Nodes", `${view.readyCount} of ${view.count} Ready; ${scalingOf(view)}`],
     ["Version", view.orchestratorVersion ?? "the control plane's"],
     ["Max surge", view.maxSurge ?? "no limit"],
-    ["Labels", Object.entries(view.nodeLabels).map((pair) => pair.join("=")).join(" ") || "none"],
+    [
+      "Labels",
+      Object.entries(view.nodeLabels)
+        .map((pair) => pair.join("="))
+        .join(" ") || "none",
+    ],
     ["Taints", view.nodeTaints.join(",") || "none"],
     ["Price", `${hourly} USD an hour, ${monthly} a month`],
     ...view.problems.map((problem) => ["Problem", problem]),

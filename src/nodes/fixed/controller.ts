@@ -50,6 +50,11 @@ async function resize(pool: Stored<NodePool>, market: Market, context: SizeConte
     return { status: false, reason: "InvalidMinimum", message };
   }
   if (!isFixed && wanted === 0) return null;
+  const stray = isFixed && Object.keys(pool.spec.limits ?? {}).find((name) => name !== "nodes");
+  if (stray) {
+    const message = `spec.limits.${stray}: a pool with replicas takes no limit but nodes; remove it`;
+    return { status: false, reason: "InvalidLimit", message };
+  }
   const claims = context.list(NodeClaim, { labels: { [nodeLabels.nodePool]: pool.metadata.name } });
   const staying = claims.filter((claim) => !claim.metadata.deletionTimestamp && !isSurge(claim, claims));
   const lacking = wanted - staying.length;
