@@ -4,8 +4,8 @@ import { NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { NodePool } from "../kinds/node-pool.ts";
 import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
-import { isUnschedulable } from "../nodes/pods.ts";
 import { startNodesCluster } from "../nodes/operator.fixture.ts";
+import { isUnschedulable } from "../nodes/pods.ts";
 import { eventually } from "../testing/eventually.ts";
 
 let cluster: Awaited<ReturnType<typeof startNodesCluster>>;
@@ -48,7 +48,9 @@ const turnedAway = (name) =>
 const gone = (name) => eventually(`${name} to go`, async () => !(await podNamed(name)));
 
 describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
-  test("a GPU pool with a NoSchedule taint takes only the pods that tolerate it, and does not grow", async ({ expect }) => {
+  test("a GPU pool with a NoSchedule taint takes only the pods that tolerate it, and does not grow", async ({
+    expect,
+  }) => {
     const { nodes } = await pool(
       "add -g group --cluster-name demo --name gpunp --node-count 1 --node-vm-size Standard_NC6s_v3 --node-taints sku=gpu:NoSchedule",
     );
@@ -60,7 +62,9 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
 
     await startPod("second", { agentpool: "gpunp" }, { tolerations }, { "nvidia.com/gpu": 1 });
     await eventually("the reason why it waits", async () => {
-      const events = await cluster.client.list(Event, { fieldSelector: "involvedObject.name=second,reason=NoNodeFits" });
+      const events = await cluster.client.list(Event, {
+        fieldSelector: "involvedObject.name=second,reason=NoNodeFits",
+      });
       return events.length > 0;
     });
     expect(await nodesOf("gpunp")).toHaveLength(1);
@@ -87,14 +91,18 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
     expect(places).toEqual([plain, plain, shy].map(({ nodes }) => nodes[0].node));
   });
 
-  test("NoExecute keeps pods off and evicts them after their tolerationSeconds; NoSchedule evicts none", async ({ expect }) => {
+  test("NoExecute keeps pods off and evicts them after their tolerationSeconds; NoSchedule evicts none", async ({
+    expect,
+  }) => {
     const [{ node: name }] = (await pool("add strict -c 1 --node-taints strict=true:NoExecute")).nodes;
     const on = { agentpool: "strict" };
     const tolerating = (...more) => ({ tolerations: [{ key: "strict", operator: "Exists" }, ...more] });
     const repair = { key: "repair", operator: "Exists", effect: "NoExecute" };
     await Promise.all([
       startPod("outsider", on),
-      startPod("brief", on, { tolerations: [{ key: "strict", operator: "Exists", effect: "NoExecute", tolerationSeconds: 1 }] }),
+      startPod("brief", on, {
+        tolerations: [{ key: "strict", operator: "Exists", effect: "NoExecute", tolerationSeconds: 1 }],
+      }),
       startPod("evicted", on, tolerating()),
       startPod("stays", on, tolerating(repair)),
     ]);
@@ -102,7 +110,10 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
     await Promise.all([placed("evicted"), placed("stays"), gone("brief")]);
 
     const { spec } = await cluster.client.get(Node, { name });
-    const byHand = [{ key: "closed", effect: "NoSchedule" }, { key: "repair", effect: "NoExecute" }];
+    const byHand = [
+      { key: "closed", effect: "NoSchedule" },
+      { key: "repair", effect: "NoExecute" },
+    ];
     await cluster.client.patch(Node, { name }, { spec: { taints: [...spec.taints, ...byHand] } });
     await gone("evicted");
     expect((await podNamed("stays")).metadata.deletionTimestamp).toBeUndefined();
@@ -118,7 +129,12 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
     const disk = { accessModes: ["ReadWriteOnce"], storageClassName: "" };
     await client.create(PersistentVolume, {
       metadata: { name: "disk" },
-      spec: { ...disk, capacity: { storage: "1Gi" }, local: { path: "/data" }, nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } } },
+      spec: {
+        ...disk,
+        capacity: { storage: "1Gi" },
+        local: { path: "/data" },
+        nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } },
+      },
     });
     await client.create(PersistentVolumeClaim, {
       metadata: { name: "rows" },

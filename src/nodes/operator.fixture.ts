@@ -75,6 +75,7 @@ export async function startNodesCluster(operate = (make, options) => run(make(),
 
   return {
     client,
+    kubeconfig: plane.kubeconfig,
     fleet,
     faults: machines.faults,
     hooks,

@@ -43,13 +43,22 @@ test("az's flags become a NodePool", () => {
 
 test("an EC2 type brings its own class and zones", () => {
   const pool = newPool("web", { nodeVmSize: "m5.large", zones: ["2"], priority: "Spot" });
-  expect([pool.spec.template.spec.nodeClassRef.kind, ...valuesOf(pool)]).toEqual(["EC2NodeClass", "m5.large", "spot", "us-east-1b"]);
+  expect([pool.spec.template.spec.nodeClassRef.kind, ...valuesOf(pool)]).toEqual([
+    "EC2NodeClass",
+    "m5.large",
+    "spot",
+    "us-east-1b",
+  ]);
 });
 
 test("autoscaling is switched on and off, and an update changes only what it names", () => {
   const fixed = newPool("web", { labels: ["a=b"], nodeTaints: "a=b:NoExecute", mode: "System" });
   const auto = changedPool(fixed, { enableClusterAutoscaler: true, minCount: 1, maxCount: 5 });
-  expect([auto.spec.replicas, auto.spec.limits, auto.metadata.annotations]).toEqual([undefined, { nodes: 5 }, { "amarre.dev/min-nodes": "1" }]);
+  expect([auto.spec.replicas, auto.spec.limits, auto.metadata.annotations]).toEqual([
+    undefined,
+    { nodes: 5 },
+    { "amarre.dev/min-nodes": "1" },
+  ]);
   expect(() => changedPool(auto, { nodeCount: 2 })).toThrow("--disable-cluster-autoscaler");
   expect(changedPool(auto, { disableClusterAutoscaler: true }, 3)).toEqual(fixed);
   expect(changedPool(fixed, { labels: true, nodeTaints: "" })).toEqual(newPool("web", { mode: "System" }));
@@ -59,7 +68,10 @@ test("a new surge keeps a maintenance window", () => {
   const pool = newPool("web", { maxSurge: "5" });
   const window = { nodes: "0", schedule: "0 9 * * *", duration: "8h" };
   pool.spec.disruption.budgets.push(window);
-  expect(changedPool(pool, { maxSurge: "2" }).spec.disruption.budgets.slice(1)).toEqual([window, { nodes: "2", reasons: ["Drifted"] }]);
+  expect(changedPool(pool, { maxSurge: "2" }).spec.disruption.budgets.slice(1)).toEqual([
+    window,
+    { nodes: "2", reasons: ["Drifted"] },
+  ]);
 });
 
 test.each([

@@ -10,11 +10,14 @@ export type Goal = "sized" | "replaced" | "gone";
 
 const pollMs = 500;
 const mostDetails = 3;
+/** An edit to an annotation leaves the generation as it was, so a condition may still speak of the time before. */
+const faultSettleMs = 3000;
 
 /** Tells of each change on stderr until the pool has reached the goal. */
 export async function follow(client: Client, name: string, goal: Goal, timeoutMs: number): Promise<void> {
   const deadlineMs = performance.now() + timeoutMs;
   let told: string[] = [];
+  let soundMs = performance.now();
   for (;;) {
     const pool = goal === "gone" ? undefined : await client.get(NodePool, { name });
     if (!pool && goal !== "gone") throw new Error(`pool ${name} has been deleted`);
@@ -25,7 +28,9 @@ export async function follow(client: Client, name: string, goal: Goal, timeoutMs
     told = lines;
     if (pool ? hasReached(pool, members, goal) : members.length === 0) return;
     const fault = pool && faultOf(pool, members);
-    if (fault) throw new Error(`pool ${name} is saved, but its nodes cannot follow: ${fault}`);
+    if (!fault) soundMs = performance.now();
+    else if (performance.now() - soundMs > faultSettleMs)
+      throw new Error(`pool ${name} is saved, but its nodes cannot follow: ${fault}`);
     if (performance.now() > deadlineMs)
       throw new Error(`pool ${name} is not there yet, and the work goes on; follow it with: amarre pool show ${name}`);
     await sleep(pollMs + members.length * 5);

@@ -22,7 +22,10 @@ async function deploy(app, podSpec = {}) {
     metadata: { labels: { app }, annotations: { "amarre.dev/handover": "surge" } },
     spec: { containers, nodeSelector: { "karpenter.sh/nodepool": app }, ...podSpec },
   };
-  await cluster.client.create(Deployment, { metadata: { name: app }, spec: { selector: { matchLabels: { app } }, template } });
+  await cluster.client.create(Deployment, {
+    metadata: { name: app },
+    spec: { selector: { matchLabels: { app } }, template },
+  });
 }
 
 /** A pod whose node is closed, so that its replacement waits for room. */
@@ -33,22 +36,35 @@ async function halfway(name) {
   const [pod] = await pool.running(1);
   const { nodeName } = pod.spec;
   await client.patch(Node, { name: nodeName }, { spec: { taints: [{ key: "closed", effect: "NoSchedule" }] } });
-  const spec = { pod: { name: pod.metadata.name, uid: pod.metadata.uid }, nodeName, responder: "surge", reason: "Drifted" };
+  const spec = {
+    pod: { name: pod.metadata.name, uid: pod.metadata.uid },
+    nodeName,
+    responder: "surge",
+    reason: "Drifted",
+  };
   await client.create(Handover, { metadata: { name }, spec });
   await eventually("a replacement", async () => (await pool.pods()).length === 2);
   return { pool, pod };
 }
 
 describe.concurrent("surge", { timeout: 240_000 }, () => {
-  test("an idle node goes though its one replica has minAvailable: 1, and ready replicas never reach zero", async ({ expect }) => {
+  test("an idle node goes though its one replica has minAvailable: 1, and ready replicas never reach zero", async ({
+    expect,
+  }) => {
     const { client } = cluster;
     const pool = await cluster.pool("web", { template: ofType("m5.large", "m5.4xlarge") });
     await pool.deploy(1, { cpu: "12" }, {}, "batch");
     await pool.running(1, "batch");
     await deploy("web");
-    await client.create(PodDisruptionBudget, { metadata: { name: "web" }, spec: { minAvailable: 1, selector: { matchLabels: { app: "web" } } } });
+    await client.create(PodDisruptionBudget, {
+      metadata: { name: "web" },
+      spec: { minAvailable: 1, selector: { matchLabels: { app: "web" } } },
+    });
     const [old] = await pool.running(1);
-    await eventually("the budget to count the pod", async () => (await client.get(PodDisruptionBudget, { name: "web" })).status?.currentHealthy);
+    await eventually(
+      "the budget to count the pod",
+      async () => (await client.get(PodDisruptionBudget, { name: "web" })).status?.currentHealthy,
+    );
 
     const stopping = new AbortController();
     const counts = [];
@@ -64,12 +80,16 @@ describe.concurrent("surge", { timeout: 240_000 }, () => {
     })();
     await eventually("the watch", () => counts.length > 0);
     await client.delete(Deployment, { name: "batch" });
-    await eventually("the idle node to go", async () => !(await client.get(Node, { name: old.spec.nodeName })), { timeoutMs: 180_000 });
+    await eventually("the idle node to go", async () => !(await client.get(Node, { name: old.spec.nodeName })), {
+      timeoutMs: 180_000,
+    });
     stopping.abort();
     await watching;
 
     expect([Math.min(...counts), Math.max(...counts), counts.at(-1)]).toEqual([1, 2, 1]);
-    expect((await pool.claims()).map(({ metadata }) => metadata.labels["node.kubernetes.io/instance-type"])).toEqual(["m5.large"]);
+    expect((await pool.claims()).map(({ metadata }) => metadata.labels["node.kubernetes.io/instance-type"])).toEqual([
+      "m5.large",
+    ]);
     expect((await client.get(Deployment, { name: "web" })).metadata.generation).toBe(1);
   });
 
@@ -77,7 +97,11 @@ describe.concurrent("surge", { timeout: 240_000 }, () => {
     const { pool, pod } = await halfway("cancelled");
     await cluster.client.delete(Handover, { name: "cancelled" });
     const [left] = await eventually("one pod", async () => ((pods) => pods.length === 1 && pods)(await pool.pods()));
-    expect([left.metadata.uid, left.metadata.labels, controllerOf(left.metadata)]).toEqual([pod.metadata.uid, pod.metadata.labels, controllerOf(pod.metadata)]);
+    expect([left.metadata.uid, left.metadata.labels, controllerOf(left.metadata)]).toEqual([
+      pod.metadata.uid,
+      pod.metadata.labels,
+      controllerOf(pod.metadata),
+    ]);
   });
 
   test("the old pod does not outlive a Deployment that is deleted halfway", async ({ expect }) => {
