@@ -19,6 +19,7 @@ import type { Plan } from "../planner/result.ts";
 import { generalPools } from "./general-pool.ts";
 import type { Inventory } from "./inventory.ts";
 import { likelyCloud, offersFor } from "./offers.ts";
+import { shortfallOf, withShortfall } from "./pool-shortfall.ts";
 import { warnOfSlips } from "./slips.ts";
 import { type ClusterObjects, snapshotOf } from "./snapshot.ts";
 import { expandWorkloads } from "./workloads.ts";
@@ -79,8 +80,13 @@ export function forecast(inventory: Inventory, options: ForecastOptions = {}): F
   const { catalogs, ...prices } = offersFor(inventory, objects, options.catalog);
   const managed = new Set(objects.nodePools?.map(({ metadata }) => metadata.name));
   const whatIf = options.whatIf ?? general !== undefined;
-  const snapshot = snapshotOf(objects, { ...prices, now: options.now ?? new Date() });
-  const result = plan(snapshot, { mode: "repack", replaceUnmanaged: whatIf });
+  const snapshotOptions = { ...prices, now: options.now ?? new Date() };
+  const shortfall = shortfallOf(objects, snapshotOptions);
+  const snapshot = snapshotOf(
+    { ...objects, nodeClaims: [...inventory.all(NodeClaim), ...shortfall.claims] },
+    snapshotOptions,
+  );
+  const result = withShortfall(plan(snapshot, { mode: "repack", replaceUnmanaged: whatIf }), shortfall);
   return {
     plan: result,
     objects,

@@ -1,6 +1,8 @@
 import { z } from "zod";
+import { builtInCatalog, type Catalog } from "../../catalog/catalog.ts";
 import { cloudOf, instanceTypesFor } from "../../catalog/instance-types.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
+import type { NodeClassRef } from "../../kinds/node-pool.ts";
 import { Client, ignoreNotFound } from "../../kube/client.ts";
 import { cachedCredentials } from "../../kube/connection.ts";
 import { isApiError } from "../../kube/errors.ts";
@@ -42,7 +44,7 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
         : "Nodes are machines of the embedded cluster, with this cloud's type names and prices. Settings that size a node apply; those for images, networks, identity, user data and tags have no effect.",
     async instanceTypes({ reference, ...choice }, signal) {
       const { largest } = await readHost(signal);
-      const types = instanceTypesFor(reference, choice);
+      const types = instanceTypesFor(reference, { ...choice, catalog: catalogFor(reference) });
       if (!largest) return types;
       // A real node is the host made smaller: it has no more cores, memory or kinds of device than the host.
       return types.filter(
@@ -99,6 +101,17 @@ export function localProvider({ url, token, ca }: MachineApiAccess): Provider {
       await client.request({ method: "DELETE", path: pathOf(claim), signal, timeoutMs });
     },
   };
+}
+
+/** Azure's catalogue has no spot prices. Its spot machines are sold here at the regular price, the most that they cost. */
+function catalogFor(reference: NodeClassRef): Catalog | undefined {
+  if (cloudOf(reference) !== "azure") return undefined;
+  const catalog = builtInCatalog("azure");
+  const machines = catalog.machines.map((each) => ({
+    ...each,
+    prices: { ...each.prices, spot: each.prices["on-demand"] },
+  }));
+  return { ...catalog, machines };
 }
 
 /** The host refuses for lack of room, so in one zone and capacity type only a smaller machine is worth another try. */
