@@ -4,6 +4,7 @@ import { NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { NodePool } from "../kinds/node-pool.ts";
 import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
+import { census } from "../nodes/census.fixture.ts";
 import { startNodesCluster } from "../nodes/operator.fixture.ts";
 import { isUnschedulable } from "../nodes/pods.ts";
 import { eventually } from "../testing/eventually.ts";
@@ -17,7 +18,9 @@ afterAll(() => cluster.stop());
 function amarre(args: string): Promise<{ code: number; stdout: string; stderr: string }> {
   const command = ["dist/cli/amarre.js", "pool", ...args.split(" "), "--kubeconfig", cluster.kubeconfig];
   return new Promise((resolve) =>
-    execFile(process.execPath, command, (error, stdout, stderr) => resolve({ code: error?.code ?? 0, stdout, stderr })),
+    execFile(process.execPath, command, { timeout: 200_000 }, (error, stdout, stderr) =>
+      resolve({ code: error ? error.code : 0, stdout, stderr }),
+    ),
   );
 }
 
@@ -155,13 +158,9 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
 
   test("an update replaces every node, and the pool is never short", async ({ expect }) => {
     const before = await pool("add rolled -c 2 --max-surge 1");
-    const sizes = new Set();
-    const watching = setInterval(async () => {
-      const claims = await cluster.client.list(NodeClaim, { labelSelector: `${nodeLabels.nodePool}=rolled` });
-      sizes.add(claims.filter(({ metadata }) => !metadata.deletionTimestamp).length);
-    }, 100);
-    const after = await pool("update rolled --labels tier=new").finally(() => clearInterval(watching));
-    expect([Math.min(...sizes), Math.max(...sizes)]).toEqual([2, 3]);
+    const counted = await census(cluster.client, NodeClaim, `${nodeLabels.nodePool}=rolled`);
+    const after = await pool("update rolled --labels tier=new");
+    expect(await counted()).toEqual({ fewest: 2, most: 3 });
     expect((await nodesOf("rolled")).map(({ metadata }) => metadata.labels.tier)).toEqual(["new", "new"]);
     const zones = ({ nodes }) => nodes.map(({ zone }) => zone).sort();
     expect(zones(after)).toEqual(zones(before));

@@ -3,9 +3,9 @@ import { Deployment } from "../../kube/generated/apps.ts";
 import { Node, Pod } from "../../kube/generated/core.ts";
 import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { controllerOf } from "../../kube/kind.ts";
-import { watch } from "../../kube/watch.ts";
 import { Handover, trueCondition } from "../../sdk/index.ts";
 import { eventually } from "../../testing/eventually.ts";
+import { census } from "../census.fixture.ts";
 import { startNodesCluster } from "../operator.fixture.ts";
 
 let cluster: Awaited<ReturnType<typeof startNodesCluster>>;
@@ -66,27 +66,13 @@ describe.concurrent("surge", { timeout: 240_000 }, () => {
       async () => (await client.get(PodDisruptionBudget, { name: "web" })).status?.currentHealthy,
     );
 
-    const stopping = new AbortController();
-    const counts = [];
-    const watching = (async () => {
-      const ready = new Set();
-      for await (const event of watch(client, Pod, { labelSelector: "app=web", signal: stopping.signal })) {
-        for (const pod of event.objects ?? (event.object ? [event.object] : [])) {
-          const serves = event.type !== "deleted" && !pod.metadata.deletionTimestamp && trueCondition(pod, "Ready");
-          ready[serves ? "add" : "delete"](pod.metadata.uid);
-          counts.push(ready.size);
-        }
-      }
-    })();
-    await eventually("the watch", () => counts.length > 0);
+    const counted = await census(client, Pod, "app=web", (pod) => trueCondition(pod, "Ready"));
     await client.delete(Deployment, { name: "batch" });
     await eventually("the idle node to go", async () => !(await client.get(Node, { name: old.spec.nodeName })), {
       timeoutMs: 180_000,
     });
-    stopping.abort();
-    await watching;
-
-    expect([Math.min(...counts), Math.max(...counts), counts.at(-1)]).toEqual([1, 2, 1]);
+    expect(await counted()).toEqual({ fewest: 1, most: 2 });
+    expect(await pool.pods()).toHaveLength(1);
     expect((await pool.claims()).map(({ metadata }) => metadata.labels["node.kubernetes.io/instance-type"])).toEqual([
       "m5.large",
     ]);
