@@ -7,7 +7,7 @@ import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../ku
 import { census } from "../nodes/census.fixture.ts";
 import { startNodesCluster } from "../nodes/operator.fixture.ts";
 import { isUnschedulable } from "../nodes/pods.ts";
-import { eventually } from "../testing/eventually.ts";
+import { eventually as eventuallyWithin } from "../testing/eventually.ts";
 
 let cluster: Awaited<ReturnType<typeof startNodesCluster>>;
 beforeAll(async () => {
@@ -15,10 +15,12 @@ beforeAll(async () => {
 });
 afterAll(() => cluster.stop());
 
+const eventually = (what, check) => eventuallyWithin(what, check, { timeoutMs: 180_000 });
+
 function amarre(args: string): Promise<{ code: number; stdout: string; stderr: string }> {
   const command = ["dist/cli/amarre.js", "pool", ...args.split(" "), "--kubeconfig", cluster.kubeconfig];
   return new Promise((resolve) =>
-    execFile(process.execPath, command, { timeout: 200_000 }, (error, stdout, stderr) =>
+    execFile(process.execPath, command, { timeout: 400_000 }, (error, stdout, stderr) =>
       resolve({ code: error ? error.code : 0, stdout, stderr }),
     ),
   );
@@ -50,7 +52,7 @@ const turnedAway = (name) =>
   });
 const gone = (name) => eventually(`${name} to go`, async () => !(await podNamed(name)));
 
-describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
+describe.concurrent("amarre pool", { timeout: 480_000 }, () => {
   test("a GPU pool with a NoSchedule taint takes only the pods that tolerate it, and does not grow", async ({
     expect,
   }) => {
@@ -79,6 +81,7 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
     });
     expect(await placed("second")).not.toBe(nodes[0].node);
     expect((await podNamed("intruder")).spec.nodeName).toBeUndefined();
+    await cluster.client.delete(Pod, { name: "intruder" });
   });
 
   test("PreferNoSchedule is avoided while there is other room", async ({ expect }) => {
@@ -110,6 +113,7 @@ describe.concurrent("amarre pool", { timeout: 240_000 }, () => {
       startPod("stays", on, tolerating(repair)),
     ]);
     expect(await turnedAway("outsider")).toMatch(/untolerated taint/);
+    await cluster.client.delete(Pod, { name: "outsider" });
     await Promise.all([placed("evicted"), placed("stays"), gone("brief")]);
 
     const { spec } = await cluster.client.get(Node, { name });

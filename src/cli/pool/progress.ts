@@ -8,7 +8,7 @@ import { type Member, readMembers } from "./state.ts";
 /** `sized` waits for the count, `replaced` also for every outdated node to go. */
 export type Goal = "sized" | "replaced" | "gone";
 
-const pollMs = 500;
+const pollMs = 1000;
 const mostDetails = 3;
 /** An edit to an annotation leaves the generation as it was, so a condition may still speak of the time before. */
 const faultSettleMs = 3000;
