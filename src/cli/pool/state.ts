@@ -81,6 +81,7 @@ function isOutdated(claim: NodeClaim, pool: NodePool): boolean {
 function detailOf({ status }: NodeClaim, state: Member["state"]): string | undefined {
   const said = (type: string) => status?.conditions?.find((each) => each.type === type)?.message || undefined;
   if (state === "Draining") return said("Drained");
-  if (state === "Outdated") return said("Disrupting") ?? status?.setback?.message ?? said("Drifted");
+  if (state === "Outdated")
+    return said("Drifted") && (said("Disrupting") ?? status?.setback?.message ?? said("Drifted"));
   return state === "Starting" && !status?.providerID ? said("Launched") : undefined;
 }
