@@ -38,9 +38,16 @@ export function electionStep(view: View, election: Election): Step {
   const next = election.chosen
     ? wait(`${nameOf(record, election.chosen)} is being promoted`)
     : choiceStep(view, sealed, server.sealed);
-  // One write both seals and chooses. And the old primary's seal could now only void a write of the chosen one.
-  if (isRecorded || next.do === "record" || (election.chosen && self === record.primary)) return next;
+  // One write both seals and chooses.
+  if (isRecorded || next.do === "record" || wouldHinder(view, election)) return next;
   return { do: "record", record: revised(record, { election: sealed }), why: "it has sealed" };
+}
+
+/** A seal that nobody needs yet could only void a write of the next primary, while no client can commit. */
+function wouldHinder({ record, self, phaseMs }: View, { chosen, seals }: Election): boolean {
+  if (chosen) return self === record.primary;
+  const awaitsAnother = record.successor !== undefined && record.successor !== self;
+  return awaitsAnother && seals[record.primary] !== undefined && phaseMs < timing.sealWaitMs;
 }
 
 /** Whether an instance at `position` is proven to hold every acknowledged commit. */
