@@ -36,6 +36,9 @@ const targets: readonly (BuildOptions & { outdir: string })[] = [
   {
     outdir: "dist/app",
     outExtension: { ".js": ".mjs" },
+    // V8 keeps the source, at two bytes a character if any comment in it goes beyond Latin-1.
+    minifyWhitespace: true,
+    lineLimit: 200,
     entryPoints: {
       nodes: "src/install/entry/nodes.ts",
       planner: "src/nodes/provision/planner-worker.ts",
