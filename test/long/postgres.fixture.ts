@@ -11,6 +11,8 @@ import { nameOf } from "../../src/postgres/protocol/authority.ts";
 import { TestBed, type TestCluster } from "../../src/postgres/test-bed.fixture.ts";
 import { eventually } from "../../src/testing/eventually.ts";
 
+export const postgresVersions = process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "17.10", "16.14"];
+
 export let bed: TestBed;
 export let base: TestCluster;
 export let ledger: Ledger;

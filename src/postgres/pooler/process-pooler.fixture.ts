@@ -5,6 +5,7 @@ import { chmod, chown, cp, mkdir, mkdtemp, rename, rm, writeFile } from "node:fs
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import pg from "pg";
+import { expect } from "vitest";
 import { reservePort } from "../../control-plane/port.ts";
 import { findProgram } from "../../control-plane/toolchain.ts";
 import { Pooler } from "../../kinds/pooler.ts";
@@ -12,6 +13,7 @@ import { Deployment } from "../../kube/generated/apps.ts";
 import { Secret } from "../../kube/generated/core.ts";
 import type { DraftOf, MergePatch } from "../../kube/kind.ts";
 import { eventually } from "../../testing/eventually.ts";
+import { Ledger, ledgerTable } from "../ledger.fixture.ts";
 import { bundleAgent } from "../process-kubelet.fixture.ts";
 import type { TestBed, TestCluster } from "../test-bed.fixture.ts";
 
@@ -66,10 +68,35 @@ export class ProcessPooler {
   async ask(text: string, config?: pg.ClientConfig): Promise<unknown> {
     const client = await this.connect(config);
     try {
-      return (await client.query({ text, rowMode: "array" })).rows[0]?.[0];
+      return [await client.query({ text, rowMode: "array" })].flat()[0]?.rows[0]?.[0];
     } finally {
       void client.end();
     }
+  }
+
+  /** The pod that answers a new client. */
+  async server(): Promise<string | undefined> {
+    const host = await this.ask("SELECT host(inet_server_addr())");
+    return [...this.#cluster.kubelet.pods].find(([, pod]) => pod.host === host)?.[0].split("/")[1];
+  }
+
+  nextPause(): Promise<unknown> {
+    const seen = this.log.length;
+    return eventually("the pause", () => this.log.slice(seen).includes("its clients wait"));
+  }
+
+  /** Fails if a client that writes from before `work` until after it sees an error, or loses a row. */
+  async underWrites(work: () => Promise<unknown>): Promise<void> {
+    await this.ask(`${ledgerTable}; TRUNCATE ledger`);
+    const ledger = new Ledger(() => this.connect(), 4);
+    const goOn = (wanted = ledger.acknowledged.length + 20) =>
+      eventually("more writes", () => ledger.acknowledged.length > wanted);
+    await goOn()
+      .then(work)
+      .then(() => goOn())
+      .finally(() => ledger.stop());
+    expect(ledger.failures).toEqual([]);
+    expect(ledger.missingFrom(Object(await this.ask("SELECT array_agg(id) FROM ledger")))).toEqual([]);
   }
 
   /** What the kubelet does now and then. */

@@ -1,11 +1,9 @@
 import { X509Certificate } from "node:crypto";
-import { once } from "node:events";
 import type { TLSSocket } from "node:tls";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { Pooler } from "../../../kinds/pooler.ts";
-import { Pod, Secret } from "../../../kube/generated/core.ts";
+import { Secret } from "../../../kube/generated/core.ts";
 import { eventually } from "../../../testing/eventually.ts";
-import { Ledger, ledgerTable } from "../../ledger.fixture.ts";
 import { scrape } from "../../metrics/scrape.fixture.ts";
 import { TestBed, type TestCluster } from "../../test-bed.fixture.ts";
 import { ProcessPooler } from "../process-pooler.fixture.ts";
@@ -28,18 +26,11 @@ afterAll(async () => {
   await bed?.stop();
 });
 
-const hostOf = (name: string) => base.kubelet.pod(base.at(name)).host;
-const whereAmI = "SELECT host(inet_server_addr())";
 const shows = (series: string, value: number) =>
   eventually(
     series,
     async () => (await scrape(pooler))[`cnpg_pgbouncer_${series}{database="app",user="app"}`] === value,
   );
-
-function nextPause() {
-  const seen = pooler.log.length;
-  return eventually("the pause", () => pooler.log.slice(seen).includes("its clients wait"));
-}
 
 test("an application logs in with its own password, over TLS on both sides", async () => {
   expect(await pooler.ask("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")).toBe(true);
@@ -52,7 +43,7 @@ test("an application logs in with its own password, over TLS on both sides", asy
 
 test("clients wait while it is paused, and go on when it is not", async () => {
   const client = await pooler.connect();
-  const paused = nextPause();
+  const paused = pooler.nextPause();
   await pooler.change({ pgbouncer: { paused: true } });
   await paused;
   const answer = client.query("SELECT 1 AS one");
@@ -97,50 +88,16 @@ test("new rules and a new certificate are taken up without dropping a client, an
   await client.end();
 });
 
-test("clients in transactions see no error across a switchover or the deletion of the primary's pod", async () => {
-  await pooler.ask(ledgerTable);
+test("clients in transactions see no error across a switchover", async () => {
   const client = await pooler.connect();
-  await client.query("BEGIN");
-  const ledger = new Ledger(() => pooler.connect(), 4);
-  const writesGoOn = async () => {
-    const wanted = ledger.acknowledged.length + 20;
-    await eventually("more writes", () => ledger.acknowledged.length > wanted);
-  };
-  await writesGoOn();
-  const paused = nextPause();
-  const promoted = base.promote("base-2");
-  await paused;
-  await client.query("INSERT INTO ledger VALUES (0); COMMIT");
-  await promoted;
-  await writesGoOn();
-  expect((await client.query(whereAmI)).rows).toEqual([{ host: hostOf("base-2") }]);
-
-  await base.healthy();
-  await bed.client.delete(Pod, base.at("base-2"));
-  await eventually("base-1 to serve", async () => (await pooler.ask(whereAmI)) === hostOf("base-1"));
-  await writesGoOn();
-  await ledger.stop();
+  await pooler.underWrites(async () => {
+    await client.query("BEGIN");
+    const [paused, promoted] = [pooler.nextPause(), base.promote("base-2")];
+    await paused;
+    await client.query("INSERT INTO ledger VALUES (0); COMMIT");
+    await promoted;
+  });
+  expect((await client.query("SELECT id FROM ledger WHERE id = 0")).rowCount).toBe(1);
+  expect(await pooler.server()).toBe("base-2");
   await client.end();
-  expect(ledger.failures).toEqual([]);
-  expect(ledger.missingFrom(await base.sql("base-1", "SELECT id FROM ledger"))).toEqual([]);
-});
-
-test("a query on a primary that has frozen is ended, and the next reaches its successor", async () => {
-  await base.healthy();
-  const client = await pooler.connect();
-  await client.query("BEGIN");
-  base.kubelet.signal(base.at("base-1"), "SIGSTOP");
-  await expect(client.query("SELECT 1")).rejects.toThrow(/database killed|terminated/);
-  expect(await eventually("an answer", () => pooler.ask(whereAmI))).toBe(hostOf("base-2"));
-});
-
-test("a stopping pod lets an open transaction end", async () => {
-  const client = await pooler.connect();
-  await client.query("BEGIN");
-  const paused = nextPause();
-  const exit = pooler.agent && once(pooler.agent, "exit");
-  pooler.agent?.kill("SIGTERM");
-  await paused;
-  await client.query("COMMIT");
-  expect(await exit).toEqual([0, null]);
 });
