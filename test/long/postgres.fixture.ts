@@ -85,7 +85,7 @@ export async function recovers(): Promise<void> {
 /** Declares tests for each version in `POSTGRES_VERSIONS`. */
 export function underWrites(
   tests: () => void,
-  { versions = ["18.6", "17.10", "16.14"], scheduled = false, patientClients = false } = {},
+  { versions = postgresVersions, scheduled = false, patientClients = false } = {},
 ): void {
   describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? versions)("PostgreSQL %s under writes", (version) => {
     beforeAll(async () => {

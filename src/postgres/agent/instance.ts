@@ -85,8 +85,8 @@ export class Instance {
       await withSession(this.#env, { timeoutMs: handoverCheckpointMs }, (session) => session.query("CHECKPOINT")).catch(
         (error: unknown) => log("warn", `the checkpoint before stopping failed: ${messageOf(error)}`),
       );
-      await holdPoolers(this.#env);
     }
+    if (mode !== "immediate" && running.writableEpoch !== undefined) await holdPoolers(this.#env);
     running.dropSession();
     if (mode !== "immediate") await this.#shutDownFast(running, heirHolds);
     await running.postmaster.stopImmediately();

@@ -33,7 +33,8 @@ export class PoolerAgent {
   #judged: PoolerSettings | undefined;
   #refreshedAt = 0;
   #lackSince: number | undefined;
-  #epoch: number | undefined;
+  /** The primary as last seen: its epoch and its address. */
+  #reign: string | undefined;
   #course: string | undefined;
   #hasServed = false;
   #stoppingSince: number | undefined;
@@ -105,13 +106,14 @@ export class PoolerAgent {
     const route = this.#route(candidatesOf(record, settings.type), login);
     const paused = route.hold || settings.paused || leaving;
     const hosts = route.servers.map(({ host }) => host);
+    const reign = `${record.epoch} ${record.members[record.primary]?.address?.host}`;
     // Queries on a primary that has died would never end, and would keep their places in the pool.
-    if (settings.type === "rw" && record.epoch !== this.#epoch && pgbouncer.state === "running") {
+    if (settings.type === "rw" && reign !== this.#reign && pgbouncer.state === "running") {
       const databases = await pgbouncer.dropStrays(hosts);
       if (databases.length > 0)
         log("warn", `the primary is gone, so the clients of ${databases.join(", ")} are dropped`);
     }
-    this.#epoch = record.epoch;
+    this.#reign = reign;
 
     if (paused && pgbouncer.state === "running") await pgbouncer.setPaused(true);
     await pgbouncer.configure({ ...login, servers: route.servers, verifiers: this.#verifiers ?? {} });
