@@ -1,3 +1,5 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import type { Client } from "../../kube/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { Secret } from "../../kube/generated/core.ts";
@@ -11,6 +13,14 @@ import { Exposition } from "./exposition.ts";
 import { parseQueries, type Query, queriesSecretOf } from "./query.ts";
 import { Reader } from "./reader.ts";
 import { type QueryResults, runQueries, type ServerFacts } from "./run-queries.ts";
+
+/** Left to itself, V8 lets several rounds of results pile up, which doubles the agent's memory. */
+function collectGarbage(): void {
+  if (!gc) setFlagsFromString("--expose-gc");
+  gc ??= runInNewContext("gc");
+  gc?.();
+}
+let gc: (() => void) | undefined;
 
 /** An instance's `cnpg_*` metrics. It does nothing, and holds no session, between scrapes. */
 export class Exporter {
@@ -66,6 +76,7 @@ export class Exporter {
         ...(monitoring.custom ? await this.#customQueries() : []),
       ];
       const results = await runQueries(reader, queries, server);
+      collectGarbage();
       for (const [key, why] of results.failures) {
         this.#errors.set(key, (this.#errors.get(key) ?? 0) + 1);
         if (cached?.failures.get(key) !== why) log("warn", `the monitoring query ${key} failed ${why}`);
