@@ -1,5 +1,6 @@
 // What does the PostgreSQL operator need for many Clusters? npm run bench:clusters -- [--clusters 100] [--quiet 120]
 // It runs as its own process, held to 500m of CPU, on simulated nodes whose pods get stand-in agents.
+import { setMaxListeners } from "node:events";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
@@ -85,9 +86,10 @@ await onCluster(["--simulated"], async ({ client, home }) => {
     limits.millicpu,
   );
   const ending = new AbortController();
+  setMaxListeners(0, ending.signal);
   async function phase(what: string, work: () => Promise<unknown>): Promise<void> {
     const [startedAt, cpuMs] = [performance.now(), operator.cpuMs];
-    await work();
+    await Promise.race([work(), operator.held]);
     const seconds = (performance.now() - startedAt) / 1000;
     const memory = `${operator.mib("VmRSS")} MiB resident, ${operator.mib("RssAnon")} of it anonymous`;
     console.log(
@@ -100,7 +102,7 @@ await onCluster(["--simulated"], async ({ client, home }) => {
       await createAll(client);
       await eventually("every Cluster", () => allHealthy(client), { timeoutMs: 900_000 });
     });
-    await sleep(settleMs);
+    await Promise.race([sleep(settleMs), operator.held]);
     const before = await writesSoFar(client);
     await phase("while nothing changes", () => sleep(quietSeconds * 1000));
     const writes = [...(await writesSoFar(client))].map(([key, total]) => ({
@@ -115,6 +117,7 @@ await onCluster(["--simulated"], async ({ client, home }) => {
   } finally {
     ending.abort();
     operator.release();
+    await operator.held;
   }
 });
 // The stand-ins' watches on their records have no end.

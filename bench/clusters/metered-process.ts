@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 
 /** Linux counts CPU time in hundredths of a second, whatever its own clock. */
 const tickMs = 10;
@@ -7,18 +8,15 @@ const periodMs = 100;
 /** A process of this machine, held to a CPU limit as a cgroup would hold it: it is stopped while over its quota. */
 export class MeteredProcess {
   readonly #pid: number;
-  readonly #timer: NodeJS.Timeout;
+  readonly #releasing = new AbortController();
+  /** Fails if the process ends before it is released. */
+  readonly held: Promise<void>;
 
   constructor(pid: number, millicpu: number) {
     this.#pid = pid;
-    const quotaMs = (periodMs * millicpu) / 1000;
-    let [creditMs, usedMs, at] = [quotaMs, this.cpuMs, performance.now()];
-    this.#timer = setInterval(() => {
-      const [nowUsedMs, now] = [this.cpuMs, performance.now()];
-      creditMs = Math.min(quotaMs, creditMs + ((now - at) * millicpu) / 1000 - (nowUsedMs - usedMs));
-      [usedMs, at] = [nowUsedMs, now];
-      process.kill(pid, creditMs < 0 ? "SIGSTOP" : "SIGCONT");
-    }, periodMs / 4);
+    this.held = this.#hold(millicpu).catch((cause: unknown) => {
+      throw new Error("the measured process has ended", { cause });
+    });
   }
 
   /** The one process that has this file as its KUBECONFIG. */
@@ -41,7 +39,19 @@ export class MeteredProcess {
   }
 
   release(): void {
-    clearInterval(this.#timer);
+    this.#releasing.abort();
+  }
+
+  async #hold(millicpu: number): Promise<void> {
+    const quotaMs = (periodMs * millicpu) / 1000;
+    let [creditMs, usedMs, at] = [quotaMs, this.cpuMs, performance.now()];
+    while (!this.#releasing.signal.aborted) {
+      const [nowUsedMs, now] = [this.cpuMs, performance.now()];
+      creditMs = Math.min(quotaMs, creditMs + ((now - at) * millicpu) / 1000 - (nowUsedMs - usedMs));
+      [usedMs, at] = [nowUsedMs, now];
+      process.kill(this.#pid, creditMs < 0 ? "SIGSTOP" : "SIGCONT");
+      await sleep(periodMs / 4);
+    }
     process.kill(this.#pid, "SIGCONT");
   }
 }

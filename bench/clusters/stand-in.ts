@@ -11,6 +11,7 @@ import { type AgentEnvironment, readEnvironment } from "../../src/postgres/agent
 import { digestOf } from "../../src/postgres/controller/digest.ts";
 import { nextStep } from "../../src/postgres/protocol/next-step.ts";
 import type { Peer, Server, Step, Stream, View, Volume } from "../../src/postgres/protocol/view.ts";
+import { eventually } from "../../src/testing/eventually.ts";
 
 /** Nobody writes, so every instance is always here. */
 const lsn = 0x2000000n;
@@ -44,7 +45,7 @@ export class StandIn {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const store = await Store.open(this.#client, this.#env, this.#bell.ring);
+    const store = await eventually("the record", () => Store.open(this.#client, this.#env, this.#bell.ring));
     void this.#answerDeclarations(store, signal);
     while (!signal.aborted) {
       const snapshot = store.current;

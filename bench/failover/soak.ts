@@ -2,6 +2,8 @@ import { spawn } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { availableParallelism, cpus } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Pod } from "../../src/kube/generated/core.ts";
+import { podLayout } from "../../src/postgres/agent-environment.ts";
 import { readOverview } from "../../src/postgres/overview.ts";
 import type { Drill, Place } from "../../test/drill.fixture.ts";
 import { processesOn } from "../../test/writers.fixture.ts";
@@ -21,7 +23,12 @@ export async function soak(drill: Drill, seconds: number, report: (line: string,
   // Commits wait for disks and for one another, so pgbench alone leaves some time idle.
   const spin = `for (const end = Date.now() + ${seconds * 1000}; Date.now() < end; );`;
   const loops = Array.from({ length: availableParallelism() }, () => spawn(process.execPath, ["-e", spin]));
+  // The agent's memory counts with its metrics in use.
+  const path = drill.client.pathOf(Pod, { ...drill.key, name: primary.name });
+  const scrape = () => drill.client.transport.text({ path: `${path}:${podLayout.metricsPort}/proxy/metrics` });
+  let scraping: NodeJS.Timeout | undefined;
   try {
+    scraping = setInterval(() => void scrape().catch((error: unknown) => console.error(error)), 10_000);
     const before = cpuTimes();
     const running = pgbench("--client=16", "--jobs=2", `--time=${seconds}`).catch(String);
     let peakMib = 0;
@@ -43,6 +50,7 @@ export async function soak(drill: Drill, seconds: number, report: (line: string,
       peakMib < memoryTargetMib,
     );
   } finally {
+    clearInterval(scraping);
     for (const loop of loops) loop.kill();
     await writers.stop();
   }

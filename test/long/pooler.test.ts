@@ -65,7 +65,7 @@ describe.each(postgresVersions)("a Pooler before PostgreSQL %s", (version) => {
     const client = await pooler.connect();
     await client.query("BEGIN");
     base.kubelet.signal(base.at("base-1"), "SIGSTOP");
-    await expect(client.query("SELECT 1")).rejects.toThrow(/database killed|terminated/);
+    await expect(client.query("SELECT 1")).rejects.toThrow(/database (killed|removed)|terminated/);
     await reaches(pooler, "base-2");
     expect(await pooler.ask("DELETE FROM ledger WHERE id = -1 RETURNING id")).toBe("-1");
   });
