@@ -1,6 +1,9 @@
+import { execFile } from "node:child_process";
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { parseAllDocuments } from "yaml";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
 import { Database } from "../../src/kinds/database.ts";
 import { DatabaseRole } from "../../src/kinds/database-role.ts";
@@ -140,6 +143,25 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     await user.role("clerk", { name: "clerk", login: true, disablePassword: true });
     await user.settles(DatabaseRole, "clerk");
     await expect(user.logIn("clerk", "hashed")).rejects.toThrow(/authentication failed/);
+  });
+
+  it("takes the example's role and database, and rotates by the command", async () => {
+    const example = readFileSync(new URL("../../examples/roles-and-databases.yaml", import.meta.url), "utf8");
+    const [role, database] = parseAllDocuments(example).map((document) => document.toJS().spec);
+    await user.database("shop", database);
+    await user.role("shop", role);
+    await user.settles(Database, "shop");
+    expect(await user.psql("SELECT similarity('a', 'a'), to_regnamespace('sales')", "shop")).toBe("1|sales");
+
+    const old = await password();
+    const where = ["--namespace", base.key.namespace, "--kubeconfig", bed.plane.kubeconfig];
+    const command = ["dist/cli/amarre.js", "pg", "rotate-password", "base", ...where];
+    expect(await promisify(execFile)(process.execPath, command)).toEqual({
+      stdout: "",
+      stderr: "the Secret base-app has a new password for app\nthe server has taken it up\n",
+    });
+    expect(await user.logIn("app", await password())).toBe("app");
+    expect(await password()).not.toBe(old);
   });
 
   it("keeps a deleted Database, and its data, while somebody is connected", async () => {

@@ -68,7 +68,10 @@ export function serverHosts({ metadata, spec }: Cluster): string[] {
     `.${metadata.namespace}.svc`,
     `.${metadata.namespace}.svc.cluster.local`,
   ];
-  const services = [readWrite, readOnly, read].flatMap((service) => suffixes.map((suffix) => service + suffix));
+  const additional = spec.managed?.services?.additional?.map(({ serviceTemplate }) => serviceTemplate.metadata.name);
+  const services = [readWrite, readOnly, read, ...(additional ?? [])].flatMap((service) =>
+    suffixes.map((suffix) => service + suffix),
+  );
   return [...new Set([...services, ...(spec.certificates?.serverAltDNSNames ?? [])])];
 }
 

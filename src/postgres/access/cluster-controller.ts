@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { Cluster } from "../../kinds/cluster.ts";
 import { certificateSecrets } from "../../kinds/cluster-access.ts";
 import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
@@ -9,20 +8,19 @@ import { messageOf } from "../../kube/errors.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import { type ConditionUpdate, controller, isApiError, only } from "../../sdk/index.ts";
-import { digestOf } from "../controller/digest.ts";
 import { isOwnedBy } from "../controller/kinds.ts";
-import { isReady, reportOf } from "../controller/observed.ts";
-import { type Issuer, keepCertificates, renewEarlyMs, serverHosts } from "./certificates.ts";
-import type { Orders, Tls } from "./declaration.ts";
+import { type Issuer, renewEarlyMs, serverHosts } from "./certificates.ts";
 import { keepLogin } from "./login-secrets.ts";
 import { type Login, ownerLogin, superuserLogin } from "./logins.ts";
 import { ordersOf } from "./orders.ts";
+import { certificateWait, laggard, roleWait } from "./readiness.ts";
 import { accessReportOf, clusterScope, declaredOrders, declaredTls, InstancePod } from "./reports.ts";
 import { grantSecrets } from "./rights.ts";
 import { nextRotation, rotationAnnotation } from "./rotation-schedule.ts";
 import { Secrets, WatchedSecret } from "./secrets.ts";
-import { credentialReasons, expirationsOf, faultsOf, managedRolesStatus } from "./status.ts";
-import { checkTls, nextTls } from "./trust.ts";
+import { credentialReasons, managedRolesStatus } from "./status.ts";
+import { nextTls } from "./trust.ts";
+import { wantedTls } from "./wanted-tls.ts";
 
 const hourMs = 3_600_000;
 const granted = { ...clusterScope, verbs: ["create", "patch"] } as const;
@@ -46,7 +44,7 @@ export const credentials = controller(Cluster, {
 
     const declaration = await faults.catch(() => secrets.own(names.agent));
     const current = declaredTls(declaration);
-    const wanted = await faults.catch(() => usableCertificates(cluster, current, issuer));
+    const { tls: wanted, expirations = {} } = (await faults.catch(() => wantedTls(cluster, issuer))) ?? {};
     const { logins, rotations } = await keepLogins(cluster, issuer, faults);
     const tls = wanted ? nextTls(current, wanted, !current || !laggard(pods, current)) : current;
     const previous = declaredOrders(declaration);
@@ -66,7 +64,7 @@ export const credentials = controller(Cluster, {
     const CredentialsReady: ConditionUpdate = why
       ? { status: false, reason: credentialReasons.unusable, message: why }
       : { status: !waiting, reason: waiting ? credentialReasons.pending : credentialReasons.ready, message: waiting };
-    const dates = wanted ? Object.entries(expirationsOf(cluster, wanted)) : [];
+    const dates = Object.entries(expirations);
     for (const [name, date] of dates.filter(([, date]) => date.getTime() - now.getTime() < renewEarlyMs)) {
       const message = `the certificate in the Secret ${name} expires at ${date.toISOString()}; replace it`;
       context.event("CertificateExpiring", message, { warning: true });
@@ -121,17 +119,6 @@ function secretNamesOf(cluster: Cluster, roles: readonly DatabaseRole[]): string
   ];
 }
 
-async function usableCertificates(cluster: Cluster, current: Tls | undefined, issuer: Issuer): Promise<Tls> {
-  const [tls, names] = [await keepCertificates(cluster, issuer), certificateSecrets(cluster)];
-  const expired = Object.values(expirationsOf(cluster, tls)).some((date) => date < issuer.now);
-  if (isDeepStrictEqual(tls, current) && !expired) return tls;
-  await checkTls(tls, {
-    server: `the certificate in the Secret ${names.serverTLSSecret}, with the CA in ${names.serverCASecret}`,
-    client: `the certificate in the Secret ${names.replicationTLSSecret}, with the CA in ${names.clientCASecret}`,
-  });
-  return tls;
-}
-
 async function keepLogins(cluster: Cluster, issuer: Issuer, faults: Faults) {
   const asked = cluster.metadata.annotations?.[rotationAnnotation];
   const schedule =
@@ -147,30 +134,4 @@ async function keepLogins(cluster: Cluster, issuer: Issuer, faults: Faults) {
   const generated = clusterNames(cluster.metadata.name).superuser;
   if (superuserLogin(cluster)?.secret !== generated) await faults.catch(() => issuer.secrets.discard(generated));
   return { logins, rotations };
-}
-
-/** A ready instance that is not yet on these certificates. One that is not ready takes them up when it can. */
-function laggard(pods: readonly Pod[], tls: Tls): Pod | undefined {
-  const digest = digestOf(tls);
-  return pods.find((pod) => isReady(pod) && (accessReportOf(pod)?.tls ?? digest) !== digest);
-}
-
-function certificateWait(pods: readonly Pod[], tls: Tls, wanted = tls): string | undefined {
-  const name = laggard(pods, tls)?.metadata.name;
-  if (name) return `${name} has yet to take up its certificates`;
-  return isDeepStrictEqual(tls, wanted) ? undefined : "the instances are changing their certificates";
-}
-
-/** A declared role that PostgreSQL refuses is in `managedRolesStatus`, and does not make the Cluster unhealthy. */
-function roleWait(primary: Pod | undefined, { roles }: Orders): string | undefined {
-  if (!primary || !reportOf(primary)) return "it waits for a primary";
-  const report = accessReportOf(primary);
-  // An agent from before an upgrade may have no such report, and is about to be replaced.
-  if (!report) return undefined;
-  for (const order of roles.filter(({ holder }) => !holder)) {
-    if (!report.outcomes[order.digest]) return `${primary.metadata.name} has yet to take up the role ${order.name}`;
-    const [fault] = order.attributes ? [] : faultsOf(order, report);
-    if (fault) return `the password of ${order.name} cannot be set: ${fault}`;
-  }
-  return undefined;
 }

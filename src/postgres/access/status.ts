@@ -1,9 +1,7 @@
 import type { Cluster } from "../../kinds/cluster.ts";
-import { certificateSecrets } from "../../kinds/cluster-access.ts";
 import { type ClusterPhase, clusterPhases } from "../../kinds/cluster-names.ts";
 import { reservedRoles } from "../../kinds/database-role.ts";
-import type { AccessReport, Orders, RoleOrder, Tls } from "./declaration.ts";
-import { expiryOf } from "./trust.ts";
+import type { AccessReport, Orders, RoleOrder } from "./declaration.ts";
 
 type Status = NonNullable<Cluster["status"]>;
 
@@ -24,17 +22,6 @@ export function credentialsVerdict({ metadata, status }: Cluster): { phase: Clus
 export function hasCredentials({ status }: Cluster): boolean {
   const reason = status?.conditions?.find(({ type }) => type === "CredentialsReady")?.reason;
   return reason !== undefined && reason !== credentialReasons.unusable;
-}
-
-export function expirationsOf(cluster: Cluster, tls: Tls): Record<string, Date> {
-  const names = certificateSecrets(cluster);
-  // One Secret may hold a certificate and its CA. The certificate is the one to watch, so it comes last.
-  return {
-    [names.serverCASecret]: expiryOf(tls.serverCa),
-    [names.clientCASecret]: expiryOf(tls.clientCa),
-    [names.serverTLSSecret]: expiryOf(tls.serverCert),
-    [names.replicationTLSSecret]: expiryOf(tls.clientCert),
-  };
 }
 
 export function faultsOf(order: RoleOrder, report: AccessReport | undefined): string[] {
