@@ -165,8 +165,7 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
   });
 
   it("keeps a deleted Database, and its data, while somebody is connected", async () => {
-    const icu = { template: "template0", encoding: "UTF8", localeProvider: "icu", icuLocale: "en" };
-    await user.database("busy", { name: "busy", owner: "app", databaseReclaimPolicy: "delete", ...icu });
+    await user.database("busy", { name: "busy", owner: "app", databaseReclaimPolicy: "delete" });
     await user.settles(Database, "busy");
     const session = await base.connect(await user.primary(), { database: "busy" });
     await bed.client.delete(Database, base.at("busy"));
