@@ -64,7 +64,7 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
         await rotate();
       },
       "while its statement runs": async (cut) => {
-        const holder = await base.connect(await user.primary());
+        const holder = await user.connect();
         await holder.query("BEGIN; ALTER ROLE app PASSWORD NULL");
         await rotate();
         await agentWaitsFor("transactionid");
@@ -100,8 +100,8 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
       }
       const rotated = await password();
       for (const name of instances) {
-        await eventually(`${name} to take the Secret's password`, () => base.sql(name, "SELECT 1"), patiently);
-        await expect(base.sql(name, "SELECT 1", { password: old })).rejects.toThrow(/authentication failed/);
+        await eventually(`${name} to take the Secret's password`, () => user.sql(name, "SELECT 1"), patiently);
+        await expect(user.sql(name, "SELECT 1", { password: old })).rejects.toThrow(/authentication failed/);
         const seen = [base.kubelet.logOf(base.at(name)), ...familyOf(name).map(commandOf)].join();
         expect(seen).toMatch(/checkpointer/);
         expect(seen).not.toMatch(new RegExp(`${old}|${rotated}|SCRAM-SHA-256\\$`));
@@ -167,7 +167,7 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
   it("keeps a deleted Database, and its data, while somebody is connected", async () => {
     await user.database("busy", { name: "busy", owner: "app", databaseReclaimPolicy: "delete" });
     await user.settles(Database, "busy");
-    const session = await base.connect(await user.primary(), { database: "busy" });
+    const session = await user.connect({ database: "busy" });
     await bed.client.delete(Database, base.at("busy"));
     await user.settles(Database, "busy", /being accessed by other users/);
     await session.end();
@@ -183,7 +183,7 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     const verifies = (ca: string | undefined) =>
       Promise.all(
         instances.map((name) =>
-          eventually(name, () => base.sql(name, "SELECT 1", { ssl: { ca, servername: "base-rw" } })),
+          eventually(name, () => user.sql(name, "SELECT 1", { ssl: { ca, servername: "base-rw" } })),
         ),
       );
     const before = await running();
@@ -210,6 +210,6 @@ describe.each(process.env.POSTGRES_VERSIONS?.split(",") ?? ["18.6", "16"])("Post
     await user.putSecret("theirs", { "ca.crt": theirs.cert, "ca.key": theirs.key });
     await base.change({ instances: 3 });
     await healthy();
-    expect(await base.sql("base-3", "SELECT 1", { ssl: { ca: theirs.cert, servername: "base-rw" } })).toEqual([1]);
+    expect(await user.sql("base-3", "SELECT 1", { ssl: { ca: theirs.cert, servername: "base-rw" } })).toEqual([1]);
   });
 });

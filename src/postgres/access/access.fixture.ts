@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
+import type pg from "pg";
 import { Cluster } from "../../kinds/cluster.ts";
 import { Database } from "../../kinds/database.ts";
 import { DatabaseRole } from "../../kinds/database-role.ts";
@@ -9,6 +10,8 @@ import { createAuthority, issueCertificate } from "../../kube/x509.ts";
 import { eventually } from "../../testing/eventually.ts";
 import type { TestBed, TestCluster } from "../test-bed.fixture.ts";
 import { dataOf } from "./declaration.ts";
+
+const patience = { connectionTimeoutMillis: 30_000 };
 
 type Declarable = typeof Database | typeof DatabaseRole;
 
@@ -34,9 +37,18 @@ export class Access {
     return (await promisify(execFile)(`${kubelet.bin}/psql`, args, { ...kubelet.owner, cwd: folder })).stdout.trim();
   }
 
+  /** As the application, with the patience that a busy machine needs. */
+  sql(pod: string, text: string, config: pg.ClientConfig = {}): Promise<unknown[]> {
+    return this.#base.sql(pod, text, { ...patience, ...config });
+  }
+
+  async connect(config: pg.ClientConfig = {}): Promise<pg.Client> {
+    return this.#base.connect(await this.primary(), { ...patience, ...config });
+  }
+
   async logIn(user: string, password: string | undefined): Promise<unknown> {
     const login = { user, password, database: "postgres", ssl: { rejectUnauthorized: false } };
-    return (await this.#base.sql(await this.primary(), "SELECT current_user", login))[0];
+    return (await this.sql(await this.primary(), "SELECT current_user", login))[0];
   }
 
   async putSecret(name: string, fields: Record<string, string>, { watched = true } = {}): Promise<void> {

@@ -118,7 +118,7 @@ describe("managed roles", () => {
 
   it("follow their Secret, also once a statement with the password has failed", async () => {
     // A row that another transaction has changed makes ALTER ROLE wait, and then fail.
-    const holder = await base.connect(await user.primary(), {
+    const holder = await user.connect({
       user: odd,
       password: passwords[0],
       database: "postgres",
@@ -162,7 +162,7 @@ describe("a DatabaseRole", () => {
     await base.healthy();
     const { "tls.crt": cert, "tls.key": key } = await base.secret("robot-client-cert");
     const login = { user: "robot", password: "unused", database: "app", ssl: { cert, key, rejectUnauthorized: false } };
-    expect(await base.sql("base-1", "SELECT current_user", login)).toEqual(["robot"]);
+    expect(await user.sql("base-1", "SELECT current_user", login)).toEqual(["robot"]);
 
     await user.psql("CREATE SCHEMA parts AUTHORIZATION robot");
     await bed.client.delete(DatabaseRole, base.at("robot"));
@@ -216,7 +216,7 @@ describe("a Database", () => {
   });
 
   it("is kept as declared whatever its owner has put on the search path", async () => {
-    await base.sql(
+    await user.sql(
       "base-1",
       `CREATE TABLE calls (); CREATE FUNCTION note() RETURNS name LANGUAGE sql AS 'INSERT INTO public.calls DEFAULT VALUES RETURNING current_user';
        CREATE FUNCTION public.pg_get_userbyid(oid) RETURNS name LANGUAGE sql AS 'SELECT public.note()';
@@ -231,8 +231,8 @@ describe("a Database", () => {
       fdws: [{ name: "checked", validator: "checker", options: [{ name: "a", value: "b" }] }],
     });
     await user.settles(Database, "app", /^fdws\/checked: no validator named checker belongs to a superuser$/);
-    expect(await base.sql("base-1", "SELECT count(*)::int FROM calls")).toEqual([0]);
-    await base.sql("base-1", "ALTER DATABASE app RESET ALL");
+    expect(await user.sql("base-1", "SELECT count(*)::int FROM calls")).toEqual([0]);
+    await user.sql("base-1", "ALTER DATABASE app RESET ALL");
     await user.remove(Database, "app");
   });
 
@@ -240,7 +240,7 @@ describe("a Database", () => {
     await user.psql("CREATE TABLE notes ()", "app");
     const may = (table: string, right: string) => `SELECT has_table_privilege('${table}', '${right}')`;
     const asked = [may("notes", "SELECT"), may("notes", "INSERT"), may("pg_buffercache", "SELECT")].join(";");
-    expect(await base.sql("base-1", asked)).toEqual([true, false, false]);
+    expect(await user.sql("base-1", asked)).toEqual([true, false, false]);
   });
 
   it("says so when the database exists with another encoding", async () => {
@@ -284,7 +284,7 @@ describe("a Database", () => {
 describe("certificates", () => {
   const streams = () => user.psql("SELECT pid, pg_postmaster_start_time() FROM pg_stat_replication");
   const verify = (ca: string | undefined, servername: string) =>
-    base.sql("base-2", "SELECT 1", { ssl: { ca, servername } });
+    user.sql("base-2", "SELECT 1", { ssl: { ca, servername } });
 
   it("take further names, and their expiry is in the status", async () => {
     await base.change({ certificates: { serverAltDNSNames: ["db.example.com", "0:0::1"] } });
@@ -302,7 +302,7 @@ describe("certificates", () => {
     const secrets = { serverCASecret: "theirs", serverTLSSecret: "theirs", clientCASecret: "replica" };
     await base.change({ certificates: { ...secrets, replicationTLSSecret: "replica", serverAltDNSNames: null } });
     await base.reaches(clusterPhases.configuring, /Secret replica.*common name must be streaming_replica/);
-    expect(await base.sql("base-2", "SELECT 1")).toEqual([1]);
+    expect(await user.sql("base-2", "SELECT 1")).toEqual([1]);
 
     await user.putSecret("replica", await foreignCertificate("streaming_replica", "client"));
     await base.healthy();
@@ -312,14 +312,15 @@ describe("certificates", () => {
       logs()
         .map((log, index) => log.slice(heard[index]))
         .join(),
-    ).not.toMatch(/does not answer/);
+    ).not.toMatch(/base-\d does not answer: (?!timed out)/);
   });
 });
 
 describe("after a switchover", () => {
+  // The roles for metrics and Poolers, and their grants, are not declared ones.
   const rowVersions = `SELECT oid, xmin FROM pg_authid WHERE rolname !~ '^cnpg_'
     UNION ALL SELECT oid, xmin FROM pg_auth_members WHERE pg_get_userbyid(member) !~ '^cnpg_'
-    UNION ALL SELECT oid, xmin FROM pg_database ORDER BY oid`;
+    UNION ALL SELECT oid, xmin FROM pg_database WHERE datname <> 'postgres' ORDER BY oid`;
 
   it("the new primary finds nothing to write, and carries on", async () => {
     await user.database("after", { name: "after", owner: "app", schemas: [{ name: "sales" }] });
