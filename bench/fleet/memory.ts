@@ -37,10 +37,11 @@ export function memory({ client, home }: BenchCluster, nodeCount: number): Promi
     await fleet.until("every pod to run", () => fleet.running === podCount && !fleet.claims.some(plannedPodsOf));
     const [held, nodes] = [fleet.summary(), fleet.claims.length];
 
-    for (const name of ["service0", "service1"]) await client.delete(Deployment, { name });
+    const deleted = Math.max(2, Math.ceil(podsPerNode / replicas));
+    for (let index = 0; index < deleted; index++) await client.delete(Deployment, { name: `service${index}` });
     await fleet.until(
       "a node to be consolidated",
-      () => fleet.claims.length < nodes && fleet.running === podCount - 2 * replicas,
+      () => fleet.claims.length < nodes && fleet.running === podCount - deleted * replicas,
     );
     const now = operatorProcess(home.root);
     if (now.pid !== pid) throw new Error("the operator restarted, so its peak is not known");

@@ -218,6 +218,15 @@ describe("a roll", () => {
     expect((await decided(failed({ poolGeneration: 7 }), unbounded)).going).toHaveLength(1);
   });
 
+  test("plans no pod onto a failed replacement that has yet to be removed", async () => {
+    const metadata = { annotations: { [moveAnnotations.replaces]: "a" } };
+    const failed = machine("new", small, [], { metadata, labels: { [nodeLabels.initialized]: "false" } });
+    expect((await decided([machine("a", small, [1.5]), failed], unbounded)).going).toEqual([]);
+    expect((await decided([machine("a", small, [1.5], drifted), failed], unbounded)).launched).toEqual([
+      "small on-demand",
+    ]);
+  });
+
   test("passes over a node whose pod would have no place, and says which", async () => {
     const pods = [pod("picky-0", podSpec(1, "1Gi", { nodeSelector: { [hostname]: "a" } }), "a")];
     const { going, holds } = await decided([machine("a", small, [], drifted), machine("b", small, [2], drifted)], {

@@ -16,7 +16,7 @@ import {
   type PoolFleet,
 } from "./fleet.ts";
 import { consolidationsOf, type Group, groupsOf } from "./groups.ts";
-import { isVoluntary, type VoluntaryReason } from "./held-room.ts";
+import { isLeaving, isVoluntary, type VoluntaryReason } from "./held-room.ts";
 import {
   consolidationHold,
   holdOfCause,
@@ -27,6 +27,7 @@ import {
   pinsInForce,
   rollHold,
 } from "./holds.ts";
+import { replacedBy } from "./replacements.ts";
 
 /** Nodes to move together. */
 export interface Proposal {
@@ -94,6 +95,14 @@ function movingFamiliesOf(fleets: readonly PoolFleet[]): Map<string, string> {
   return new Map(going.flatMap((member) => handedFamiliesOf(member).map((family) => [family, member.name])));
 }
 
+/** The replacements of moves that were called off. One that is not Ready may never be, so no pod is planned onto it. */
+function abandonedOf(fleets: readonly PoolFleet[]): Set<string> {
+  const members = fleets.flatMap((fleet) => fleet.members);
+  const named = new Set(members.flatMap((member) => (isLeaving(member.claim) && moveOf(member)?.replacements) || []));
+  const abandoned = members.filter(({ claim }) => replacedBy(claim).length > 0 && !named.has(claim.metadata.name));
+  return new Set(abandoned.map(({ name }) => name));
+}
+
 interface Candidate {
   readonly member: Member;
   readonly fleet: PoolFleet;
@@ -117,7 +126,15 @@ class Round implements Decision {
     const { fleets, snapshot } = situation;
     this.#situation = situation;
     // Pods that wait for a new node are provisioning's business, and must hold up no other pool.
-    this.#snapshot = { ...snapshot, pods: snapshot.pods.filter(({ node, plannedNode }) => node ?? plannedNode) };
+    const pods = snapshot.pods.filter(({ node, plannedNode }) => node ?? plannedNode);
+    const failed = abandonedOf(fleets);
+    this.#snapshot = {
+      ...snapshot,
+      pods,
+      nodes: snapshot.nodes.map((node) =>
+        node.state === "starting" && failed.has(node.name) ? { ...node, state: "disrupted" } : node,
+      ),
+    };
     this.#sizeHolds = sizeHolds(snapshot);
     this.#moving = movingFamiliesOf(fleets);
     const nodes = new Map(snapshot.nodes.map((node) => [node.name, node]));

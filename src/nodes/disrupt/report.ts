@@ -16,6 +16,9 @@ const mostWrites = 100;
 /** A shorter `consolidateAfter` just starts again when the operator does. */
 const recordedAfterMs = 60_000;
 
+/** A node that only waits for its turn deserves no warning. */
+const turns = ["RollStarting", "BudgetExhausted", "HandoverUnderWay"];
+
 /** Says on each NodeClaim why its node stays. Returns whether some are still to be written. */
 export async function report(
   fleets: readonly PoolFleet[],
@@ -29,25 +32,23 @@ export async function report(
     const { isIdle } = new Allowance(fleet, nowMs);
     return fleet.members.filter(isSettled).flatMap((member) => {
       // While a pool consolidates, what holds each of its other nodes changes with every pod that moves.
-      const hold = isIdle || dueOf(member.claim, nowMs) ? holds.get(member.name) : undefined;
+      const due = dueOf(member.claim, nowMs);
+      const hold = isIdle || due ? holds.get(member.name) : undefined;
+      if (due && hold && !turns.includes(hold.reason)) {
+        const message = `Node ${member.name} should go, since ${due.message}, but ${hold.message}`;
+        context.event("DisruptionBlocked", message, { on: member.claim, warning: true });
+      }
       const changeOf = (claim: NodeClaim): Partial<Status> => ({
         ...(hold && conditionsFor({ ...member, claim: { ...member.claim, status: claim.status } }, fleet, hold, nowMs)),
         ...activityOf(member, fleet),
       });
-      return Object.keys(changeOf(member.claim)).length > 0 ? { member, hold, changeOf } : [];
+      return Object.keys(changeOf(member.claim)).length > 0 ? { member, changeOf } : [];
     });
   });
-  await inParallel(writes.slice(0, mostWrites), async ({ member, hold, changeOf }) => {
+  await inParallel(writes.slice(0, mostWrites), async ({ member, changeOf }) => {
     const write = (claim: Stored<NodeClaim>): Promise<unknown> =>
       context.patch(NodeClaim, claim, { status: changeOf(claim) }, { subresource: "status" });
     await amend(member, ({ status }) => !status?.move, write, context);
-    const due = dueOf(member.claim, nowMs);
-    if (!due || !hold || hold.reason === "RollStarting") return;
-    const warning = hold.reason !== "BudgetExhausted" && hold.reason !== "HandoverUnderWay";
-    context.event("DisruptionBlocked", `Node ${member.name} should go, since ${due.message}, but ${hold.message}`, {
-      on: member.claim,
-      warning,
-    });
   });
   return writes.length > mostWrites;
 }
