@@ -1,7 +1,7 @@
-import type { PolicyRule } from "../kube/generated/rbac.ts";
 import type { Kind, ObjectOf, Stored } from "../kube/kind.ts";
 import type { Webhook } from "./admission/webhook.ts";
 import type { Context } from "./context.ts";
+import type { Access, Returns } from "./declaration.ts";
 import type { Resource } from "./resource.ts";
 import type { ScopedKind } from "./scope.ts";
 
@@ -33,21 +33,6 @@ type ConditionTypeOf<Status> = Status extends { readonly conditions?: readonly {
 export type Result<K extends Kind> = K extends Resource
   ? Report<Omit<StatusOf<K>, "conditions">, ConditionTypeOf<StatusOf<K>>>
   : Requeue;
-
-// biome-ignore lint/suspicious/noConfusingVoidType: a function without a return statement must be accepted
-export type Returns<T> = T | void | Promise<T | void>;
-
-export interface Access<Read extends Kind, Write extends Kind> {
-  readonly reads?: readonly Read[];
-  /** Kinds that it changes without owning them. */
-  readonly writes?: readonly Write[];
-  /** Further RBAC rules, for calls through `client` and for rights that it grants to others. */
-  readonly rules?: readonly PolicyRule[];
-  /** When `signal` aborts a run. The default is `"2m"`. */
-  readonly timeout?: string;
-  /** Wait this long after a change before running, so that a burst of changes is one run. */
-  readonly debounce?: string;
-}
 
 export interface ControllerOptions<K extends Kind, Read extends Kind, Write extends Kind, Owned extends Kind>
   extends Access<Read, Write> {

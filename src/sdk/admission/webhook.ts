@@ -3,7 +3,7 @@ import type { MatchCondition } from "../../kube/generated/admission.ts";
 import type { LabelSelector } from "../../kube/generated/meta.ts";
 import type { Kind, KubeObject, MergePatch, ObjectOf, Stored } from "../../kube/kind.ts";
 import type { Context } from "../context.ts";
-import type { Access, Returns } from "../controller.ts";
+import type { Access, Returns } from "../declaration.ts";
 import type { ScopedKind } from "../scope.ts";
 
 export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
