@@ -87,10 +87,13 @@ function strayPods({ record, instances, pods }: Observed): Change[] {
 }
 
 /** So that a change which broke an instance can be undone, without ever reaching a primary that still works. */
-function costsNothingToReplace({ record, instances }: Observed, { id, pod, doomed }: Instance): boolean {
+function costsNothingToReplace({ record, instances }: Observed, { id, pod, doomed, report }: Instance): boolean {
   // Its claim would go with its pod.
   if (doomed) return false;
   if (!pod?.status?.containerStatuses?.some(({ state }) => state?.running) && !isReady(pod)) return true;
   if (isReady(pod) || record.election || isFenced(record, id)) return false;
+  // On a busy node a probe fails while PostgreSQL does its duty, and every pod's may fail at once.
+  if (report?.state === "serving") return false;
+  if (report?.state === "streaming") return instances.every((other) => other.id === id || other.healthy);
   return id !== record.primary || instances.every((other) => other.id === id || !isReady(other.pod));
 }

@@ -32,6 +32,18 @@ describe("an update", () => {
     expect(changesIn({ ...sketch, record: { switchedFor } })).toEqual(["a restarts to take up new settings"]);
   });
 
+  it("replaces no working instance out of turn because its probes fail", () => {
+    const unready = (name: string, state: "serving" | "streaming") => {
+      const pod = observe().instances.find((instance) => instance.name === name)?.pod;
+      const container = { name, image: "", imageID: "", ready: false, restartCount: 0, state: { running: {} } };
+      const status = { containerStatuses: [container] };
+      return { ...outdated, healthy: false, says: { state }, pod: pod && { ...pod, status } };
+    };
+    const each = { a: unready("a", "serving"), b: unready("b", "streaming"), c: unready("c", "streaming") };
+    expect(changesIn({ each })).toEqual([]);
+    expect(changesIn({ each: { b: each.b } })).toEqual(["delete-pod b"]);
+  });
+
   it("halts at a replica that does not come back, and says what waits", () => {
     const each = { a: outdated, b: { healthy: false }, c: outdated };
     expect(changesIn({ each })).toEqual([]);
