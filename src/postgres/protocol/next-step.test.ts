@@ -85,6 +85,13 @@ it("failoverDelay puts off the election of a silent primary's successor", () => 
   expect([stepAfter(33_000), stepAfter(35_000)]).toMatchObject([{ do: "wait" }, { record: { epoch: 3 } }]);
 });
 
+it("a standby that is fenced together with its primary streams to the end, within its pod's grace period", () => {
+  const stepWhen = (idleMs: number, stoppingMs?: number) =>
+    nextStep(view({ fenced: [a, b] }, { state: "standby", idleMs, source: { epoch: 2, address } }, { stoppingMs })).do;
+  expect([stepWhen(0), stepWhen(0, 6000)]).toEqual(["wait", "wait"]);
+  expect([stepWhen(100), stepWhen(0, 50_000)]).toEqual(["stop", "stop"]);
+});
+
 describe("a standby of a new primary", () => {
   const forked = { timeline: 2, forks: [at(100n)] };
 

@@ -15,6 +15,8 @@ export const timing = {
   recheckMs: 10_000,
   /** How long a stopping standby waits to be dropped as a voter, so that no commit waits for it. */
   farewellMs: 1500,
+  /** How long a stopping standby goes on streaming from a primary that is being fenced too. */
+  lastWalMs: 45_000,
   fenceMs: 10_000,
   lossyWaitMs: 12_000,
 } as const;
