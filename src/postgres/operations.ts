@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cluster } from "../kinds/cluster.ts";
-import { clusterPhases, hibernationCondition } from "../kinds/cluster-names.ts";
+import { clusterPhases, hibernationCondition, walClaimName } from "../kinds/cluster-names.ts";
 import {
   everyInstance,
   fencedNames,
@@ -12,7 +12,7 @@ import {
 } from "../kinds/cluster-operations.ts";
 import type { Client } from "../kube/client.ts";
 import { isApiError } from "../kube/errors.ts";
-import { Pod } from "../kube/generated/core.ts";
+import { PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
 import type { ObjectKey } from "../kube/kind.ts";
 import { trueCondition } from "../sdk/index.ts";
 import { swapAuthority } from "./authority-object.ts";
@@ -71,6 +71,7 @@ export async function restartInstance(
     if (!asked) return restartInstance(client, key, instance, options);
     options.tell(`Restarting PostgreSQL on ${name}, which stays the primary`);
   } else {
+    if (id === record.primary) await refuseGoingClaim(client, pod.metadata);
     await client.delete(Pod, pod.metadata, { uid: pod.metadata.uid });
     const handsOver = id === record.primary && record.enabled.voters.length > 0;
     options.tell(`Replacing the pod ${name}${handsOver ? ", which hands over to a replica as it stops" : ""}`);
@@ -126,6 +127,15 @@ export async function fence(
       .every(({ id, detail }) => isFenced(record, id) === on && (detail === fencedReport) === on),
   );
   if (done) options.tell(`${on ? "Fenced" : "No longer fenced"}: ${names.join(", ")}`);
+}
+
+async function refuseGoingClaim(client: Client, { namespace, name: instance }: ObjectKey): Promise<void> {
+  for (const name of [instance, walClaimName(instance)]) {
+    if (!(await client.get(PersistentVolumeClaim, { namespace, name }))?.metadata.deletionTimestamp) continue;
+    throw new Error(
+      `the claim ${name} is being deleted and would go with its pod; wait until another instance has taken over`,
+    );
+  }
 }
 
 function refuseStopped({ cluster }: Overview): void {

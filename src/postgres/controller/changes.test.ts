@@ -42,6 +42,15 @@ describe("the operator", () => {
     expect(changesIn({ wanted: 2, each: { a: { ...a, healthy: false } } })).toEqual([]);
   });
 
+  it("keeps the pod of a primary whose claim is being deleted, though it has ended or the Cluster hibernates", () => {
+    const asleep = { annotations: { "cnpg.io/hibernation": "on" }, record: { fenced: ["a", "b", "c"] } };
+    expect(changesIn({ ...asleep, each: { a: { doomed: true } } })).toEqual(["delete-pod b", "delete-pod c"]);
+    const pod = observe().instances[0]?.pod;
+    const ended = { healthy: false, pod: pod && { ...pod, status: { phase: "Failed" as const } } };
+    expect(changesIn({ each: { a: ended } })).toContain("delete-pod a");
+    expect(changesIn({ each: { a: { ...ended, doomed: true } } })).not.toContain("delete-pod a");
+  });
+
   it("keeps commits waiting whatever the parameters say, unless the Cluster is marked asynchronous", () => {
     const observed = observe();
     const spec = { ...observed.cluster.spec, postgresql: { parameters: { Synchronous_Commit: "off" } } };

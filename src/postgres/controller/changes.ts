@@ -9,7 +9,7 @@ import { isFenced } from "../protocol/fenced.ts";
 import { nextMembership, staying } from "../protocol/membership.ts";
 import { rolePatch } from "../routing.ts";
 import type { Change } from "./intent.ts";
-import { type Instance, isReady, type Observed } from "./observed.ts";
+import { type Instance, isReady, type Observed, primaryHeldByPod } from "./observed.ts";
 import { fenceChange, hibernationChanges } from "./suspension.ts";
 import { nextReplacement, nextRestart, reasonToReplace } from "./updates.ts";
 
@@ -63,7 +63,9 @@ function repairsOf(observed: Scene, instance: Instance): Change[] {
     ];
   }
   if (!pod) return instance.doomed ? [] : [{ do: "create-pod", instance }];
-  if (pod.status?.phase === "Failed" || pod.status?.phase === "Succeeded") return remove("it has ended");
+  if (pod.status?.phase === "Failed" || pod.status?.phase === "Succeeded") {
+    return primaryHeldByPod(observed)?.id === id ? [] : remove("it has ended");
+  }
   if ((instance.outdated || instance.oldAgent) && costsNothingToReplace(observed, instance)) {
     return remove(reasonToReplace(instance));
   }

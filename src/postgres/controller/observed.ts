@@ -86,6 +86,11 @@ function isGoing({ metadata, status }: PersistentVolumeClaim): boolean {
   return metadata.deletionTimestamp !== undefined || status?.phase === "Lost";
 }
 
+/** The primary, if its pod is all that keeps a claim that is being deleted. That may hold the only copy. */
+export function primaryHeldByPod({ record, instances }: Pick<Observed, "record" | "instances">): Instance | undefined {
+  return instances.find(({ id, doomed, pod }) => id === record.primary && doomed && pod?.spec?.nodeName);
+}
+
 export function serialOf({ metadata }: Cluster, instanceName: string): number {
   return Number(instanceName.slice(metadata.name.length + 1));
 }

@@ -11,7 +11,7 @@ import type { ConditionUpdate } from "../../sdk/index.ts";
 import { nameOf, revised } from "../protocol/authority.ts";
 import { isFenced } from "../protocol/fenced.ts";
 import type { Change } from "./intent.ts";
-import type { Observed } from "./observed.ts";
+import { type Observed, primaryHeldByPod } from "./observed.ts";
 
 /** Brings the record's fence in line with the annotations. One that cannot be read lifts nothing. */
 export function fenceChange({ cluster, record }: Observed): Change | undefined {
@@ -30,8 +30,9 @@ export function fenceChange({ cluster, record }: Observed): Change | undefined {
 export function hibernationChanges(observed: Observed): Change[] {
   const fence = fenceChange(observed);
   if (fence) return [fence];
+  const kept = primaryHeldByPod(observed)?.name;
   return observed.pods
-    .filter(({ metadata }) => !metadata.deletionTimestamp)
+    .filter(({ metadata }) => !metadata.deletionTimestamp && metadata.name !== kept)
     .map((pod) => ({ do: "delete-pod", pod, why: "the Cluster hibernates" }));
 }
 
@@ -48,9 +49,14 @@ export function suspension({ cluster, record }: Pick<Observed, "cluster" | "reco
 }
 
 /** Argo CD shows a Cluster with this condition as suspended, so it is removed on waking. */
-export function hibernationProgress({ cluster, pods }: Observed): ConditionUpdate | null {
+export function hibernationProgress(observed: Observed): ConditionUpdate | null {
+  const { cluster, pods } = observed;
   if (!isHibernating(cluster)) return null;
   if (pods.length === 0) return { status: true, reason: "Hibernated", message: "the pods are gone; the volumes stay" };
   const names = pods.map(({ metadata }) => metadata.name).sort();
-  return { status: false, reason: "WaitingPodsDeletion", message: `still running: ${names.join(", ")}` };
+  const kept = primaryHeldByPod(observed)?.name;
+  const message = kept
+    ? `a claim of ${kept} is being deleted and would go with its pod; wake the Cluster, so that another instance takes over`
+    : `still running: ${names.join(", ")}`;
+  return { status: false, reason: "WaitingPodsDeletion", message };
 }
