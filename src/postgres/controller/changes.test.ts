@@ -21,6 +21,12 @@ describe("the operator", () => {
     expect(changesIn({ wanted: 4, record: { lastSerial: 7 } })).toEqual(["create-claim 8"]);
   });
 
+  it("has another instance make the first data when the first volume is lost, but never once there is data", () => {
+    const each = { a: { doomed: true, healthy: false } };
+    expect(changesIn({ each, record: { systemId: undefined } })).toEqual(["b makes the first data instead"]);
+    expect(changesIn({ each })).toEqual(["create-claim 4"]);
+  });
+
   it("scales down by an unhealthy standby first, and not while the primary is in trouble", () => {
     expect(changesIn({ wanted: 2 })).toEqual(["c leaves, to scale down"]);
     expect(changesIn({ wanted: 2, each: { b: { healthy: false } } })).toEqual(["b leaves, to scale down"]);

@@ -28,9 +28,14 @@ export function nextMembership(
 ): MembershipChange | undefined {
   const standingOf = (id: InstanceId): Standing | undefined => standings.find((standing) => standing.id === id);
   const newcomer = standings.find(({ serial, doomed }) => serial > record.lastSerial && !doomed);
-  if (newcomer) return enrol(record, newcomer, standingOf(record.primary) === undefined);
+  if (newcomer) return enrol(record, newcomer);
 
   const primaryIsDoomed = standingOf(record.primary)?.doomed ?? true;
+  // Before the first initdb has been recorded, no client was ever admitted, so another volume can be the first.
+  const [first] = primaryIsDoomed && record.systemId === undefined ? staying(record, standings) : [];
+  if (first) {
+    return { record: revised(record, { primary: first.id }), why: `${first.name} makes the first data instead` };
+  }
   for (const [id, member] of Object.entries(record.members)) {
     const standing = standingOf(id);
     const become = (state: Member["state"], why: string): MembershipChange => ({
@@ -61,11 +66,9 @@ export function staying<S extends Standing>(record: Authority, standings: readon
   return standings.filter(({ id, doomed }) => record.members[id]?.state === "active" && !doomed);
 }
 
-function enrol(record: Authority, { id, name, serial }: Standing, primaryIsGone: boolean): MembershipChange {
+function enrol(record: Authority, { id, name, serial }: Standing): MembershipChange {
   const members = { ...record.members, [id]: { name, state: "active" as const } };
-  // Before the first initdb has been recorded, no client was ever admitted, so another volume can be the first.
-  const primary = primaryIsGone && record.systemId === undefined ? id : record.primary;
-  return { record: revised(record, { members, primary, lastSerial: serial }), why: `${name} joins` };
+  return { record: revised(record, { members, lastSerial: serial }), why: `${name} joins` };
 }
 
 /** A claim that is being deleted lasts as long as its pod, which is time to hand over. */
