@@ -12,6 +12,7 @@ import { runInitdb } from "./initdb.ts";
 import { Postmaster } from "./postmaster.ts";
 import { readControlData, run } from "./programs.ts";
 import { identifier } from "./quote.ts";
+import { secretScriptFault } from "./script-fault.ts";
 import { withSession } from "./session.ts";
 import type { NewData } from "./volume.ts";
 
@@ -120,11 +121,12 @@ async function populate(env: AgentEnvironment, spec: Initdb, scripts: Scripts): 
   const theirs = async (hook: (typeof hooks)[number], inDatabase: string): Promise<void> => {
     if (!scripts.get(hook)?.length) return;
     await withSession(env, { database: inDatabase, timeoutMs: 0, plain: true }, async (session) => {
-      // A statement may hold a password.
+      // A statement may hold a password, and so may its error.
       await session.query(unlogged);
       for (const { field, sql } of scripts.get(hook) ?? []) {
         await session.query(sql).catch((error: unknown) => {
-          throw new Error(`bootstrap.initdb.${field} failed: ${messageOf(error)}`);
+          const why = field.includes("secretRefs") ? secretScriptFault(error, sql) : messageOf(error);
+          throw new Error(`bootstrap.initdb.${field} failed: ${why}`);
         });
       }
     });
@@ -147,5 +149,5 @@ async function populate(env: AgentEnvironment, spec: Initdb, scripts: Scripts): 
 
 const unlogged = `
   SET log_min_error_statement = panic; SET log_statement = none; SET log_min_duration_statement = -1;
-  SET log_min_duration_sample = -1; SET log_transaction_sample_rate = 0;
+  SET log_min_duration_sample = -1; SET log_transaction_sample_rate = 0; SET log_min_messages = fatal;
   SET pgaudit.log = none; SET pg_stat_statements.track = none`;
