@@ -249,6 +249,14 @@ describe("a Database", () => {
     await user.remove(Database, "latin");
   });
 
+  it("does not drop a database that it has refused", async () => {
+    await user.psql("CREATE DATABASE theirs");
+    await user.database("theirs", { name: "theirs", owner: "app", encoding: "LATIN1", ensure: "absent" });
+    await user.settles(Database, "theirs", /exists with the encoding UTF8/);
+    await user.remove(Database, "theirs");
+    expect(await exists("theirs")).toBe(true);
+  });
+
   it("survives the deletion of a second object that names it with the reclaim policy delete", async () => {
     await user.psql("CREATE TABLE kept AS SELECT 42 AS n", "shop");
     await user.database("a-rival", { name: "shop", owner: "keeper", databaseReclaimPolicy: "delete" });

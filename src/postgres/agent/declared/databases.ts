@@ -82,6 +82,7 @@ async function keepItself(session: Session, spec: Spec): Promise<void> {
     spec.encoding || null,
   );
   const [database, owner] = [`DATABASE ${identifier(spec.name)}`, identifier(spec.owner)];
+  if (held) refuseOtherLocale(spec, held);
   if (spec.ensure === "absent") {
     await runAll(session, [held?.isTemplate && `ALTER ${database} IS_TEMPLATE false`]);
     return runAll(session, [held && `DROP ${database}`]);
@@ -100,7 +101,6 @@ async function keepItself(session: Session, spec: Spec): Promise<void> {
     const clauses = [`OWNER ${owner}`, template, tablespace, ...options, ...settings];
     return runAll(session, [withClauses(`CREATE ${database}`, clauses)]);
   }
-  refuseOtherLocale(spec, held);
   await runAll(session, [
     differs("owner") && `ALTER ${database} OWNER TO ${owner}`,
     withClauses(`ALTER ${database}`, settings),
