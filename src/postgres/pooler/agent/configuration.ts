@@ -59,7 +59,7 @@ export function pgbouncerFiles(site: Site, configuration: Configuration): Record
     listen_port: String(site.port),
     unix_socket_dir: site.folder,
     auth_user: looksUp ? authUserOf(configuration) : undefined,
-    auth_query: looksUp ? (settings.authQuery || defaultAuthQuery).replaceAll(/\s*[\r\n]\s*/g, " ") : undefined,
+    auth_query: looksUp ? oneLine(settings.authQuery || defaultAuthQuery) : undefined,
     auth_dbname: site.hasAuthDatabase ? "postgres" : undefined,
     ...Object.fromEntries(Object.keys(files).map((name) => [name, `${site.folder}/${name}`])),
   };
@@ -72,6 +72,11 @@ export function pgbouncerFiles(site: Site, configuration: Configuration): Record
     ...Object.entries(parameters).flatMap(([name, value]) => (value === undefined ? [] : `${name} = ${value}`)),
   ];
   return { ...files, "pgbouncer.ini": `${lines.join("\n")}\n` };
+}
+
+/** A `--` comment is taken out, since it would swallow the lines after it. */
+function oneLine(sql: string): string {
+  return sql.replaceAll(/('[^']*'|"[^"]*"|\/\*[\s\S]*?\*\/)|--[^\r\n]*/g, "$1").replaceAll(/\s*[\r\n]\s*/g, " ");
 }
 
 function everywhere(user: string, method: string): string[] {
