@@ -47,6 +47,8 @@ function* initdbFaults(initdb: Initdb, major: number | undefined): Generator<str
   if (/^template[01]$/.test(initdb.database)) yield "database cannot be one of PostgreSQL's templates";
   for (const [index, option] of initdb.options?.entries() ?? []) {
     if (option.startsWith("--wal-s")) yield `options[${index}]: use walSegmentSize`;
+    // They would only reach a configuration file that the agent does not use.
+    if (/^(-[cT]|--(se|t))/.test(option)) yield `options[${index}]: use postgresql.parameters`;
     if (reservedOption.test(option)) yield `options[${index}]: ${option.split("=")[0]} is the operator's to set`;
   }
 }

@@ -69,6 +69,7 @@ describe("a new Cluster", () => {
     [{ imageName: "pg:16", bootstrap: { initdb: { localeProvider: "builtin" } } }, /needs PostgreSQL 17/],
     [{ bootstrap: { initdb: { walSegmentSize: 24 } } }, /power of two/],
     [{ bootstrap: { initdb: { options: ["-k", "--pgdata=/tmp"] } } }, /options\[1\]: --pgdata is the operator's/],
+    [{ bootstrap: { initdb: { options: ["--set=work_mem=8MB"] } } }, /options\[0\]: use postgresql.parameters/],
     [{ bootstrap: { initdb: { postInitSQL: ["-".repeat(300_000)] } } }, /over 256 KiB/],
   ])("gets one error for fault %#", (spec, message) => {
     expect(clusterFaults(cluster(spec))).toEqual([expect.stringMatching(message)]);
