@@ -3,7 +3,7 @@ import { trueCondition } from "../../sdk/index.ts";
 import { taintedAtMs } from "../claims.ts";
 import { isInPhase, isReady, type Member, moveOf, type PoolFleet } from "./fleet.ts";
 import type { VoluntaryReason } from "./held-room.ts";
-import { isSurge } from "./replacements.ts";
+import { replacedBy } from "./replacements.ts";
 
 /** What one pool's budgets still allow. Expiry has no reason of its own in a budget, and counts as drift. */
 export class Allowance {
@@ -16,9 +16,11 @@ export class Allowance {
 
   constructor(fleet: PoolFleet, nowMs: number) {
     const { members } = fleet;
-    const claims = members.map(({ claim }) => claim);
-    // Replacements would otherwise raise a percentage while they stand beside the nodes that they replace.
-    const counted = members.filter(({ claim }) => trueCondition(claim, "Initialized") && !isSurge(claim, claims));
+    const names = new Set(members.map(({ claim }) => claim.metadata.name));
+    // Replacements would otherwise raise a percentage while the nodes that they replace still stand or drain.
+    const counted = members.filter(
+      ({ claim }) => trueCondition(claim, "Initialized") && !replacedBy(claim).some((name) => names.has(name)),
+    );
     this.#fleet = fleet;
     this.#nowMs = nowMs;
     this.#nodes = counted.length;

@@ -163,13 +163,12 @@ describe("budgets", () => {
     expect((await decided(machines, budgets({ nodes: "1" }))).going).toEqual(["down Empty"]);
   });
 
-  test("replacements do not raise a percentage", async () => {
+  test.each([
+    ["stands", moving("Expired", "Replacing")],
+    ["drains", { ...moving("Expired", "HandingOver"), metadata: { deletionTimestamp: ago(0) } }],
+  ])("a replacement does not raise a percentage while the old node %s", async (_, state) => {
     const replacement = machine("new", small, [], { metadata: { annotations: { [moveAnnotations.replaces]: "a" } } });
-    const machines = [
-      machine("a", small, [2], moving("Expired", "Replacing")),
-      machine("b", small, [2], expired),
-      replacement,
-    ];
+    const machines = [machine("a", small, [2], state), machine("b", small, [2], expired), replacement];
     expect((await decided(machines, budgets({ nodes: "50%" }))).going).toEqual([]);
   });
 
