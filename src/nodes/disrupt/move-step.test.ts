@@ -94,6 +94,8 @@ test("the wait doubles with each like setback, and a responder may set it up to 
   expect([20_000, 1e12].map((ms) => waitMs({ reason: "HandoverRefused", untilMs: nowMs + ms }))).toEqual([
     20_000, 3_600_000,
   ]);
+  const refused = { reason: "HandoverRefused", untilMs: nowMs + 120_000 };
+  expect([1, 3, 20].map((count) => waitMs(refused, { ...refused, count }))).toEqual([120_000, 240_000, 3_600_000]);
 });
 
 test.each([
