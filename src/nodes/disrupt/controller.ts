@@ -15,7 +15,7 @@ import { type DisruptionContext, disruptionKinds, fleetsOf, snapshotFor, version
 import { inputsOf, Pace } from "./pace.ts";
 import { Release } from "./release.ts";
 import { report } from "./report.ts";
-import { Restraint } from "./restraint.ts";
+import { isAtRest, Restraint } from "./restraint.ts";
 import { start } from "./start.ts";
 
 /** Time alone changes the answer: a budget's schedule, expiry, `consolidateAfter`. Looking is cheap; planning is not. */
@@ -80,8 +80,4 @@ export function disruption(market: Market, planner: Planner, metrics: Disruption
       return fleets.some(({ members }) => members.length > 0) ? { again: isBusy ? lookMs.busy : lookMs.idle } : {};
     },
   });
-}
-
-function isAtRest(fleets: readonly PoolFleet[]): boolean {
-  return fleets.every(({ members }) => members.every(isSettled));
 }

@@ -1,12 +1,21 @@
 import { keyOf } from "../../kube/kind.ts";
 import { groupedBy, sumOf } from "../../planner/collections.ts";
-import { type Hold, hourlyPriceOf, type PoolFleet } from "./fleet.ts";
+import { isGoing } from "./allowance.ts";
+import { type Hold, hourlyPriceOf, type Member, type PoolFleet } from "./fleet.ts";
 import { familyOf } from "./held-room.ts";
+import { isSettled } from "./holds.ts";
 
 const firstRestMs = 60_000;
 const longestRestMs = 24 * 3_600_000;
 /** Rounds that may fail to save before any rest. */
 const forgiven = 2;
+
+/** Whether no move is under way and no node is starting. A deleted node that its volume holds back is not moving. */
+export function isAtRest(fleets: readonly PoolFleet[]): boolean {
+  const isStill = (member: Member): boolean =>
+    member.claim.metadata.deletionTimestamp ? !isGoing(member) : isSettled(member);
+  return fleets.every(({ members }) => members.every(isStill));
+}
 
 /**
  * The scheduler has the last word on where evicted pods go. If it keeps undoing what a plan saves, the same pods would
@@ -24,7 +33,7 @@ export class Restraint {
     this.#hasMoved = true;
   }
 
-  /** Call when no move is under way and no node is starting. */
+  /** Call when the fleets are at rest. */
   noteRest(fleets: readonly PoolFleet[], nowMs: number): void {
     const members = fleets.flatMap(({ members }) => members);
     const families = groupedBy(
