@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { doNotDisruptAnnotation, nodeLabels } from "../../kinds/node-labels.ts";
 import { moveAnnotations } from "../../kinds/node-move.ts";
+import { minNodesAnnotation } from "../../kinds/pool-size.ts";
 import {
   boundVolume,
   hostname,
@@ -194,6 +195,17 @@ describe("a roll", () => {
     const old = many(3, (name) => machine(name, small, [2], drifted));
     expect(await decided(old, unbounded)).toMatchObject({ going: ["n0 Drifted"], held: { n1: "RollStarting" } });
     expect((await decided([...old, fresh("new")], unbounded)).going).toHaveLength(3);
+  });
+
+  test("launches a node first when the pool would fall below its minimum, if its limit allows one", async () => {
+    const surges = async (minimum, limits = {}) => {
+      const sized = poolWith({}, { limits });
+      const metadata = { ...sized.metadata, annotations: { [minNodesAnnotation]: minimum } };
+      const machines = [machine("a", small, [], drifted), machine("b", small, [], drifted)];
+      const { proposals } = await decided(machines, { nodePools: [{ ...sized, metadata }], quietMinutes: 0 });
+      return proposals.map(({ likeForLike = false }) => likeForLike);
+    };
+    expect([await surges("2"), await surges("1"), await surges("2", { nodes: 2 })]).toEqual([[true], [false], [false]]);
   });
 
   test("plans no pod onto a node that is due itself", async () => {

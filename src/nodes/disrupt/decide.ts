@@ -24,6 +24,7 @@ import {
   isFixed,
   isRollProven,
   isSettled,
+  needsSurge,
   pinsInForce,
   rollHold,
 } from "./holds.ts";
@@ -34,7 +35,7 @@ export interface Proposal {
   readonly nodes: readonly { readonly member: Member; readonly reason: VoluntaryReason; readonly queued: boolean }[];
   readonly launches: readonly Launch[];
   readonly moves: readonly Move[];
-  /** A fixed pool's node is replaced by its like, whatever it holds. */
+  /** A node that its pool's size calls for is replaced by its like, whatever it holds. */
   readonly likeForLike?: true;
 }
 
@@ -180,7 +181,9 @@ class Round implements Decision {
       // The placeable pods of a stranded node were given room too, which a new plan takes back.
       if (stranded.length === 0 || tries === mostRollPlans - 1) {
         const moves = plan.steps.flatMap((step) => step.moves);
-        for (const group of groupsOf(names, moves, plan.launch)) this.#propose(group, dueReason);
+        for (const group of groupsOf(names, moves, plan.launch)) {
+          this.#propose(group, dueReason, this.#leavesPoolShort(group) ? { likeForLike: true } : {});
+        }
         return;
       }
       waiting = waiting.filter((each) => !stranded.includes(each) && this.#candidates.has(each.member.name));
@@ -250,6 +253,14 @@ class Round implements Decision {
         return closed.has(node.name) && node.state === "ready" ? { ...node, state: "disrupted" } : node;
       }),
     };
+  }
+
+  /** A group with no launch is one node. */
+  #leavesPoolShort({ nodes: [name = ""], launches }: Group): boolean {
+    const fleet = this.#candidates.get(name)?.fleet;
+    if (!fleet || launches.length > 0) return false;
+    const chosen = this.proposals.flatMap(({ nodes }) => nodes.map(({ member }) => member));
+    return needsSurge(fleet, chosen);
   }
 
   #savingHold({ member, fleet, pins }: Candidate): Hold | undefined {

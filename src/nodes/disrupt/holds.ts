@@ -1,13 +1,16 @@
 import { handoverOf } from "../../inventory/snapshot-evictions.ts";
 import { type NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { moveAnnotations } from "../../kinds/node-move.ts";
+import { minNodesOf } from "../../kinds/pool-size.ts";
 import { durationMs } from "../../kube/duration.ts";
 import { keyOf } from "../../kube/kind.ts";
 import type { Cause } from "../../planner/result.ts";
 import { trueCondition } from "../../sdk/index.ts";
+import { toResources } from "../amounts.ts";
 import { taintedAtMs } from "../claims.ts";
 import { dueOf, type Hold, isReady, type Member, moveOf, type PoolFleet } from "./fleet.ts";
 import { offersHandover } from "./handovers.ts";
+import { isLeaving } from "./held-room.ts";
 import { replacedBy } from "./replacements.ts";
 import { replacementFailed, standingSetback } from "./setbacks.ts";
 import { pauseMessage } from "./settings.ts";
@@ -56,6 +59,16 @@ export function consolidationHold(member: Member, { pool }: PoolFleet, nowMs: nu
 
 export function isFixed({ spec }: PoolFleet["pool"]): boolean {
   return spec.replicas !== undefined;
+}
+
+/** Whether one more node going would take the pool below its minimum, and its limit leaves room for a surge node. */
+export function needsSurge({ pool, members }: PoolFleet, chosen: readonly Member[]): boolean {
+  const { nodes: limit = Number.POSITIVE_INFINITY } = toResources([pool.spec.limits]);
+  const fewest = minNodesOf(pool) ?? 0;
+  const staying = members.filter(
+    (member) => !member.claim.metadata.deletionTimestamp && !isLeaving(member.claim) && !chosen.includes(member),
+  );
+  return staying.length <= fewest && fewest < limit;
 }
 
 /** A pool's drifted and expired nodes all wait while a replacement for one of them has just failed. */

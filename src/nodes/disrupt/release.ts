@@ -1,5 +1,6 @@
 import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { moveAnnotations } from "../../kinds/node-move.ts";
+import { minNodesOf } from "../../kinds/pool-size.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { controllerOf, keyOf } from "../../kube/kind.ts";
 import { Handover } from "../../sdk/index.ts";
@@ -17,7 +18,8 @@ export interface Spare {
   readonly spareForMs: number;
   /** Whether a node that it was to replace has gone. */
   readonly hasReplaced: boolean;
-  readonly isOfFixedPool: boolean;
+  /** Its pool has `replicas` or a minimum. */
+  readonly isOfSizedPool: boolean;
   /** It holds no pod and no volume. */
   readonly isEmpty: boolean;
   /** A pod of a workload that it holds room for has no node yet. */
@@ -33,10 +35,10 @@ const retreatMs = 120_000;
 
 /** A replacement that serves joins its pool. One that does not is removed, whatever the pool's policy and budgets. */
 export function nextReleaseStep(spare: Spare): "wait" | "keep" | "remove" {
-  const { spareForMs, hasReplaced, isOfFixedPool, isEmpty, isAwaited, isPromised } = spare;
+  const { spareForMs, hasReplaced, isOfSizedPool, isEmpty, isAwaited, isPromised } = spare;
   if (hasReplaced) {
     if (isAwaited && spareForMs < arrivalMs) return "wait";
-    return isEmpty && !isPromised && !isOfFixedPool ? "remove" : "keep";
+    return isEmpty && !isPromised && !isOfSizedPool ? "remove" : "keep";
   }
   if (isEmpty && !isPromised) return "remove";
   return spareForMs < retreatMs ? "wait" : "keep";
@@ -66,7 +68,7 @@ export class Release {
       const step = nextReleaseStep({
         spareForMs: nowMs - (this.#spareSinceMs.get(name) ?? nowMs),
         hasReplaced: originals.some((original) => !original || original.metadata.deletionTimestamp),
-        isOfFixedPool: isFixed(pool),
+        isOfSizedPool: isFixed(pool) || Boolean(minNodesOf(pool)),
         isEmpty:
           pods.length === 0 && (!node || standingsOf([{ claim, node, pods }], context).get(name)?.empty === true),
         isAwaited: heldFor(claim).some((pod) => waiting.has(familyOf(pod))),
