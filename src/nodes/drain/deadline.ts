@@ -24,3 +24,23 @@ export function lastGraceSeconds({ spec }: Pod, { atMs, longestStopMs }: Deadlin
   // Zero would forget the pod while it still runs.
   return nowMs < atMs - stopMs ? undefined : Math.max(1, Math.floor((atMs - nowMs) / 1000));
 }
+
+/** The seconds that a pod gets to stop when a volume has held its node past the deadline. */
+export function lateGraceSeconds({ longestStopMs }: Deadline): number {
+  return Math.max(1, Math.floor(longestStopMs / 1000));
+}
+
+/** Past the deadline: the pods that were never told to stop, and those that were told late and still have time. */
+export function owedAStop<P extends Pod>(
+  pods: readonly P[],
+  deadline: Deadline,
+  taintedAtMs: number,
+  nowMs: number,
+): P[] {
+  return pods.filter(({ metadata: { creationTimestamp = "", deletionTimestamp, deletionGracePeriodSeconds = 0 } }) => {
+    if (!deletionTimestamp) return Date.parse(creationTimestamp) <= Math.max(deadline.atMs, taintedAtMs);
+    const endMs = Date.parse(deletionTimestamp);
+    const wasToldLate = endMs - deletionGracePeriodSeconds * 1000 >= deadline.atMs;
+    return wasToldLate && endMs > nowMs && deletionGracePeriodSeconds <= lateGraceSeconds(deadline);
+  });
+}

@@ -10,7 +10,7 @@ import { answersTo, isBeingHandedOver } from "../disrupt/handovers.ts";
 import { inParallel } from "../in-parallel.ts";
 import { isInterrupted } from "../lifecycle/removal.ts";
 import { livePodsOn, standingKinds } from "../standing.ts";
-import { deadlineOf, lastGraceSeconds } from "./deadline.ts";
+import { type Deadline, deadlineOf, lastGraceSeconds, lateGraceSeconds, owedAStop } from "./deadline.ts";
 import { type Holds, holdsOn } from "./holds.ts";
 import { allToLeave, nextToLeave } from "./order.ts";
 
@@ -79,9 +79,13 @@ async function removePods(
 ): Promise<Blocker | undefined> {
   const [sinceMs, nowMs] = [taintedAtMs(node), Date.now()];
   const deadline = claim && deadlineOf(claim);
-  if (deadline && nowMs >= deadline.atMs) return undefined;
+  const isOverdue = deadline !== undefined && nowMs >= deadline.atMs;
+  if (isOverdue && claim?.status?.removal) return undefined;
   const settling: Blocker = { reason: "Draining", message: "no new pod is admitted" };
   if (sinceMs === undefined) return settling;
+  if (isOverdue) {
+    return stopLate(owedAStop(allToLeave(pods, sinceMs, nowMs), deadline, sinceMs, nowMs), deadline, context);
+  }
   const next = new Set(nextToLeave(pods, sinceMs, nowMs));
   if (next.size === 0) {
     const quiet =
@@ -104,6 +108,19 @@ async function removePods(
     blocker = refusal ?? blocker;
   });
   return blocker;
+}
+
+/** Nothing is evicted while a volume holds the node, so the deadline may pass with every pod still running. */
+async function stopLate(
+  pods: readonly Stored<Pod>[],
+  deadline: Deadline,
+  context: DrainContext,
+): Promise<Blocker | undefined> {
+  const running = pods.filter(({ metadata }) => !metadata.deletionTimestamp);
+  await inParallel(running, (pod) => deleteInTime(pod, lateGraceSeconds(deadline), context));
+  return pods.length > 0
+    ? { reason: "Draining", message: `waiting for ${pods.length} of its pods to stop` }
+    : undefined;
 }
 
 /** Under a notice, a pod serves on while the node that is to take it starts. */
