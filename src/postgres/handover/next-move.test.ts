@@ -25,6 +25,14 @@ describe("a lone instance", () => {
     ]);
   });
 
+  it("ends its move when the copy is asked to leave too, just after it has taken over", () => {
+    const quorum = { voters: ["a"], acks: 1 };
+    const record = { primary: "b", quorum, enabled: quorum };
+    const moving = { wanted: 1, ids: "ab", local: true, record, status: accepted("a") };
+    expect(changesIn({ ...moving, each: { a: asked, b: asked } })).toEqual(["a is replaced"]);
+    expect(changesIn({ ...moving, each: { a: asked, b: soon(30) } })).toEqual(["a takes over from b, which leaves b"]);
+  });
+
   it("keeps whichever instance is the primary when the move is cancelled", () => {
     expect(changesIn({ wanted: 1, ids: "ab" })).toEqual(["b leaves, to scale down"]);
     expect(changesIn({ wanted: 1, ids: "ab", record: { primary: "b" } })).toEqual(["a leaves, to scale down"]);

@@ -6,7 +6,7 @@ import { staying } from "../protocol/membership.ts";
 import { hasBegun, heirOf } from "./heir.ts";
 import { copySeconds, degradation } from "./offer.ts";
 import type { Request } from "./requests.ts";
-import { inStep, isDown, isLeaving, type Scene, siteIn, spareOf } from "./scene.ts";
+import { inStep, isDown, isLeaving, requestFor, type Scene, siteIn, spareOf } from "./scene.ts";
 
 export type MoveStep =
   | { readonly do: "wait" | "refuse"; readonly why: string }
@@ -107,10 +107,12 @@ function footingOf(scene: Scene, { instance, deadlineMs }: Request): Footing {
   const dispensable = others - 1 >= Math.max(1, acks);
   // To share a node is tried before a refusal.
   const homeless = spare && ((whole && dispensable) || !spare.mustShare) ? scene.homeless.get(spare.id) : undefined;
+  // A spare that leads already cannot be taken back, and its own move waits for this one to end.
+  const isNext = spare?.id === record.primary && requestFor(scene, spare) !== undefined;
   return {
     copies: siteIn(scene, instance).local || wanted - 2 < acks || heirless || spare !== undefined,
     whole,
-    covered: madeUpFor && !(spare && spare.id !== instance.id && isLeaving(scene, spare)),
+    covered: madeUpFor && !(spare && spare.id !== instance.id && !isNext && isLeaving(scene, spare)),
     dispensable,
     noRoom: scene.inadmissible ?? (homeless === undefined ? undefined : `no node takes ${spare?.name}: ${homeless}`),
     leftMs: (deadlineMs ?? Infinity) - scene.nowMs,
