@@ -193,6 +193,11 @@ describe("the offer", () => {
     ]);
   });
 
+  it("stands on a node that Amarre has tainted, so that a degraded Cluster hears of a deadline", () => {
+    const on = (site: object) => offer({ each: { a: { site }, c: { healthy: false } } })[0];
+    expect([on({ leaving: true }), on({ leaving: true, drainTaint: "another" })]).toEqual(["postgres", null]);
+  });
+
   it("is withdrawn while the Cluster is degraded, but not for its own move", () => {
     expect(offer({ each: { c: { healthy: false } } })).toEqual([null, null]);
     expect(offer({ wanted: 4 })).toEqual([null, null]);

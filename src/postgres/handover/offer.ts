@@ -41,8 +41,11 @@ export function degradation(scene: Scene): string | undefined {
 /** What an instance's pod should say to a node autoscaler; `null` removes an annotation. */
 export function offerOf(scene: Scene, instance: Instance, isMoving: boolean): Record<string, string | null> {
   const { cluster, record, instances } = scene;
-  const stands = isMoving || degradation(scene) === undefined;
-  const copies = siteIn(scene, instance).local || cluster.spec.instances === 1;
+  const { local, leaving, drainTaint } = siteIn(scene, instance);
+  // Only a Handover can bring a spot notice's deadline, and only a pod with an offer gets one.
+  const mayHaveNotice = leaving && !drainTaint && !suspension(scene);
+  const stands = isMoving || mayHaveNotice || degradation(scene) === undefined;
+  const copies = local || cluster.spec.instances === 1;
   const source = instances.find(({ id }) => id === record.primary) ?? instance;
   return {
     [handoverAnnotations.responder]: stands ? responderName : null,
