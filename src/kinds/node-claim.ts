@@ -7,6 +7,8 @@ import { moveStatus } from "./node-move.ts";
 import { nodeSpec, resourceList } from "./node-pool.ts";
 
 export const claimAnnotations = {
+  /** On a claim that is under notice, once whatever nodes its pods need have been launched. */
+  noticeAnswered: "amarre.dev/notice-answered",
   /** USD an hour, also on the Node. */
   hourlyPrice: "amarre.dev/hourly-price",
   /** A JSON list of the `namespace/name` of each pod that the claim was planned for. Removed once the node opens. */

@@ -60,19 +60,23 @@ export class Release {
     const nowMs = Date.now();
     this.#spareSinceMs = new Map(spares.map(({ member: { name } }) => [name, this.#spareSinceMs.get(name) ?? nowMs]));
     const unbound = spares.length > 0 ? context.list(Pod, { fields: { "spec.nodeName": "" } }) : [];
-    const waiting = new Set(unbound.map(({ metadata }) => familyOf(keyOf(metadata))));
+    const unboundKeys = new Set(unbound.map(({ metadata }) => keyOf(metadata)));
+    const waiting = new Set([...unboundKeys].map(familyOf));
 
     await inParallel(spares, async ({ pool, member }) => {
       const { name, claim, node, pods } = member;
       const originals = replacedBy(claim).map((original) => context.get(NodeClaim, original));
+      const hasReplaced = originals.some((original) => !original || original.metadata.deletionTimestamp);
+      // A further try that counts on it may be called off too, and then needs the same time to retreat.
+      if (!hasReplaced && promised.has(name)) this.#spareSinceMs.set(name, nowMs);
       const step = nextReleaseStep({
         spareForMs: nowMs - (this.#spareSinceMs.get(name) ?? nowMs),
-        hasReplaced: originals.some((original) => !original || original.metadata.deletionTimestamp),
+        hasReplaced,
         isOfSizedPool: isFixed(pool) || Boolean(minNodesOf(pool)),
         isEmpty:
           pods.length === 0 && (!node || standingsOf([{ claim, node, pods }], context).get(name)?.empty === true),
         isAwaited: heldFor(claim).some((pod) => waiting.has(familyOf(pod))),
-        isPromised: promised.has(name) || (plannedPodsOf(claim)?.length ?? 0) > 0,
+        isPromised: promised.has(name) || (plannedPodsOf(claim) ?? []).some((pod) => unboundKeys.has(pod)),
       });
       if (step !== "wait") await end(member, step, context);
     });

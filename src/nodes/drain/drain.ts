@@ -9,6 +9,7 @@ import { setTaintedToGo, taintedAtMs, taintSettleMs } from "../claims.ts";
 import { answersTo, isBeingHandedOver } from "../disrupt/handovers.ts";
 import { inParallel } from "../in-parallel.ts";
 import { isInterrupted } from "../lifecycle/removal.ts";
+import { isNoticeAnswered } from "../provision/displaced.ts";
 import { livePodsOn, standingKinds } from "../standing.ts";
 import { type Deadline, deadlineOf, lastGraceSeconds, lateGraceSeconds, owedAStop } from "./deadline.ts";
 import { type Holds, holdsOn } from "./holds.ts";
@@ -31,9 +32,6 @@ interface Unregistered {
   readonly name: string;
   readonly labels: Labels;
 }
-
-/** For provisioning to answer a notice: its batch closes after 1 s. */
-const replacementPlannedMs = 4000;
 
 /**
  * Takes the next step in emptying a node. Undefined means that it may go. That is never so while it holds a local
@@ -92,7 +90,7 @@ async function removePods(
       nowMs - sinceMs >= taintSettleMs && allToLeave(await livePodsOn(node, context), sinceMs, nowMs).length === 0;
     return quiet ? undefined : settling;
   }
-  const awaitsRoom = claim && isInterrupted(claim) ? replacementsAwaited(claim, nowMs, context) : () => false;
+  const awaitsRoom = claim && isInterrupted(claim) ? replacementsAwaited(claim, context) : () => false;
   let blocker: Blocker = { reason: "Draining", message: `waiting for ${next.size} of its pods to stop` };
   await inParallel(allToLeave(pods, sinceMs, nowMs), async (pod) => {
     const handedOver = claim !== undefined && isBeingHandedOver(claim, pod, context);
@@ -124,8 +122,9 @@ async function stopLate(
 }
 
 /** Under a notice, a pod serves on while the node that is to take it starts. */
-function replacementsAwaited({ metadata }: NodeClaim, nowMs: number, { list }: DrainContext): (pod: Pod) => boolean {
-  if (nowMs - Date.parse(metadata.deletionTimestamp ?? "") < replacementPlannedMs) return () => true;
+function replacementsAwaited(claim: NodeClaim, { list }: DrainContext): (pod: Pod) => boolean {
+  // Should the answer never come, each pod is still stopped in time for the deadline.
+  if (!isNoticeAnswered(claim)) return () => true;
   const starting = list(NodeClaim).filter(
     (other) => !other.metadata.deletionTimestamp && !trueCondition(other, "Initialized"),
   );

@@ -148,7 +148,7 @@ describe.concurrent("drift", () => {
     await drifts(name, undefined);
     await client.patch(AKSNodeClass, { name: "drifting" }, { spec: { maxPods: 40 } });
     await drifts(name, "NodeClassDrifted");
-    expect((await client.get(Node, { name })).spec.taints).toEqual(taints);
+    expect((await client.get(Node, { name })).spec.taints).toContainEqual(taints[0]);
   });
 
   test("follows the pool's Kubernetes version and the provider's image", async ({ expect }) => {

@@ -1,4 +1,4 @@
-import { NodeClaim } from "../../kinds/node-claim.ts";
+import { claimAnnotations, NodeClaim } from "../../kinds/node-claim.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { Node, Pod } from "../../kube/generated/core.ts";
 import { keyOf } from "../../kube/kind.ts";
@@ -8,7 +8,7 @@ import { inParallel } from "../in-parallel.ts";
 import type { Market } from "../market.ts";
 import { needsNode } from "../pods.ts";
 import { Batch } from "./batch.ts";
-import { displacedPods } from "./displaced.ts";
+import { displacedPods, unansweredNotices } from "./displaced.ts";
 import { createClaim, newClaim } from "./new-claim.ts";
 import { observe, type ProvisionContext, provisionKinds } from "./observe.ts";
 import { crowdOf, nextOpeningStep } from "./opening.ts";
@@ -37,7 +37,7 @@ export function provisioning(market: Market, planner: Planner): Controller {
       const newNodes = steering.newNodes(waiting, context);
       const crowd = crowdOf(newNodes, waiting.size);
       const planned = new Set(newNodes.flatMap((node) => node.planned));
-      const displaced = displacedPods(context);
+      const [displaced, notices] = [displacedPods(context), unansweredNotices(context)];
       const unplanned = [...pods, ...displaced].filter(({ metadata }) => !planned.has(keyOf(metadata)));
       const nowMs = performance.now();
       const remainingMs = batch.remainingMs(
@@ -46,7 +46,7 @@ export function provisioning(market: Market, planner: Planner): Controller {
       );
       const fleet = fleetOf(context);
       const retry = remainingMs === undefined && (fleet !== last.fleet || nowMs - last.atMs >= replanMs);
-      const launching = unplanned.length > 0 && (remainingMs === 0 || retry);
+      const launching = unplanned.length > 0 && (remainingMs === 0 || retry || notices.length > 0);
 
       // First, so that a plan that keeps failing cannot keep nodes shut.
       await open(newNodes, crowd, context);
@@ -63,6 +63,8 @@ export function provisioning(market: Market, planner: Planner): Controller {
         }
         await steering.follow(plan, newNodes, waiting, context);
       }
+      const answered = { metadata: { annotations: { [claimAnnotations.noticeAnswered]: "true" } } };
+      await inParallel(notices, (claim) => context.patch(NodeClaim, claim, answered, { blind: true }));
       if (remainingMs) return { again: remainingMs };
       if (newNodes.length > 0) return { again: "500ms" };
       return unplanned.length > 0 ? { again: replanMs } : {};
