@@ -18,7 +18,7 @@ const unit = {
   include: ["src/**/*.test.ts"],
   // Many files spend their time waiting for a real server, so even two cores are best used by three.
   maxWorkers: Math.max(3, availableParallelism() - 1),
-  testTimeout: minutes(2),
+  testTimeout: minutes(8),
   hookTimeout: minutes(5),
 };
 

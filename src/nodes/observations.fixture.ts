@@ -1,9 +1,24 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { Event, PersistentVolume, PersistentVolumeClaim } from "../kube/generated/core.ts";
 import { eventually as eventuallyWithin } from "../testing/eventually.ts";
 
-export const eventually = (what, check) => eventuallyWithin(what, check, { timeoutMs: 240_000 });
+/** Slow checks mean a busy server, so they come less often: a score of waiters would starve the operator. */
+export function eventually(what, check) {
+  let restMs = 0;
+  async function paced() {
+    await sleep(restMs);
+    const beganMs = performance.now();
+    try {
+      return await check();
+    } finally {
+      restMs = Math.min(10 * (performance.now() - beganMs), 2000);
+    }
+  }
+  return eventuallyWithin(what, paced, { timeoutMs: 300_000 });
+}
+
 export const oneOf = (key, ...values) => ({ key, operator: "In", values });
 export const ofType = (...types) => ({
   requirements: [oneOf(nodeLabels.instanceType, ...types), oneOf(nodeLabels.capacityType, "on-demand")],

@@ -18,7 +18,7 @@ import { localProvider } from "../providers/local/provider.ts";
 import { Client, install, type Operator, run } from "../sdk/index.ts";
 import { createLogger } from "../sdk/log.ts";
 import { startTestPlane } from "../testing/control-plane.ts";
-import { eventually } from "../testing/eventually.ts";
+import { eventually } from "./observations.fixture.ts";
 import { nodesOperator } from "./operator.ts";
 
 const log = createLogger("test", process.env.LOG_LEVEL ?? "silent");
@@ -104,14 +104,10 @@ export async function startNodesCluster(operate = (make, options) => run(make(),
           });
         },
         running: (count, app = name) =>
-          eventually(
-            `${count} running pods of ${app}`,
-            async () => {
-              const running = (await pods(app)).filter(({ status }) => status.phase === "Running");
-              return running.length === count && running;
-            },
-            { timeoutMs: 240_000 },
-          ),
+          eventually(`${count} running pods of ${app}`, async () => {
+            const running = (await pods(app)).filter(({ status }) => status.phase === "Running");
+            return running.length === count && running;
+          }),
       };
     },
     async stop() {
