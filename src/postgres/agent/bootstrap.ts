@@ -40,7 +40,8 @@ export async function bootstrap(
   const scripts = await readScripts(initdb, read);
   if (source) await copyExternal(env, source, target, read, signal);
   else await runInitdb(initdb, target, signal);
-  await withPrivateServer(env, target.folder, tuning, signal, () => populate(env, initdb, scripts));
+  const staged = { ...env, dataFolder: target.folder };
+  await withPrivateServer(staged, tuning, signal, () => populate(staged, initdb, scripts));
   await run("initdb", ["--sync-only", `--pgdata=${target.folder}`], signal);
 }
 
@@ -71,11 +72,11 @@ async function readScripts(initdb: Initdb, read: ReadKey): Promise<Scripts> {
 /** Runs PostgreSQL on its socket alone, with the user's parameters, since their SQL may need a preloaded library. */
 async function withPrivateServer(
   env: AgentEnvironment,
-  folder: string,
   tuning: Tuning,
   signal: AbortSignal,
   use: () => Promise<void>,
 ): Promise<void> {
+  const folder = env.dataFolder;
   // A copy brings its source's settings and role.
   for (const name of ["postgresql.auto.conf", "standby.signal", "recovery.signal"]) {
     await rm(`${folder}/${name}`, { force: true });

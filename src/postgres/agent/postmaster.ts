@@ -3,7 +3,7 @@ import { readdir, readFile, readlink, realpath, writeFile } from "node:fs/promis
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "../../kube/errors.ts";
 import { unlessMissing } from "../../kube/files.ts";
-import { causeIn, programEnvironment } from "./programs.ts";
+import { causeIn, programEnvironment, saysStarved } from "./programs.ts";
 
 /** One run of the `postgres` process. */
 export class Postmaster {
@@ -26,7 +26,7 @@ export class Postmaster {
     this.#child.stderr?.pipe(process.stderr, { end: false });
     this.#child.stderr?.on("data", (chunk: Buffer) => {
       if (this.#log.length < 8000) this.#log += chunk;
-      if (chunk.includes("LOG:  waiting for WAL to become available")) this.starvedAt ??= performance.now();
+      if (saysStarved(chunk.toString())) this.starvedAt ??= performance.now();
     });
     this.exited = new Promise<void>((resolve) => {
       this.#child.on("error", (error) => {

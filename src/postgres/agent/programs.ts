@@ -6,9 +6,19 @@ import { type Position, parseLsn } from "../protocol/position.ts";
 /** Messages are parsed, so they must be in English. */
 export const programEnvironment = { ...process.env, LC_ALL: "C" };
 
+/** With log_error_verbosity = verbose, a SQLSTATE stands before each message. */
+function withoutCodes(log: string): string {
+  return log.replace(/\b(LOG|FATAL|PANIC): {2}[0-9A-Z]{5}: /g, "$1:  ");
+}
+
+/** Whether this part of the server's log says that recovery has run out of WAL. */
+export function saysStarved(log: string): boolean {
+  return withoutCodes(log).includes("LOG:  waiting for WAL to become available");
+}
+
 /** The lines of a PostgreSQL program's log that say why it failed. */
 export function causeIn(log: string): string {
-  const lines = log.trim().split("\n");
+  const lines = withoutCodes(log).trim().split("\n");
   const causes = lines.flatMap(
     (line) => /(?:FATAL|PANIC|error):\s+(.*)|LOG:\s+((?:invalid|unrecognized) .*)/.exec(line)?.slice(1) ?? [],
   );

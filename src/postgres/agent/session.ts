@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import pg from "pg";
 import type { AgentEnvironment } from "../agent-environment.ts";
 
@@ -21,6 +22,7 @@ const safeguards = {
   lock_timeout: "1s",
   statement_timeout: "0",
   idle_session_timeout: "0",
+  idle_in_transaction_session_timeout: "0",
   default_transaction_read_only: "off",
   default_transaction_isolation: "read\\ committed",
   session_preload_libraries: "",
@@ -39,6 +41,12 @@ const safeguards = {
   "pgaudit.log": "none",
 };
 
+/** PostgreSQL refuses a session that names a parameter which it does not know. */
+async function safeguardsFor({ dataFolder }: AgentEnvironment): Promise<Record<string, string>> {
+  const major = Number(await readFile(`${dataFolder}/PG_VERSION`, "utf8"));
+  return major >= 17 ? { ...safeguards, transaction_timeout: "0" } : safeguards;
+}
+
 /** A superuser session on the instance's own socket. */
 export async function openSession(env: AgentEnvironment, options: SessionOptions = {}): Promise<Session> {
   const { database = "postgres", timeoutMs = 5000, replication, plain } = options;
@@ -50,7 +58,7 @@ export async function openSession(env: AgentEnvironment, options: SessionOptions
     application_name: "amarre-agent",
     connectionTimeoutMillis: 5000,
     query_timeout: timeoutMs,
-    options: Object.entries(plain ? {} : safeguards)
+    options: Object.entries(plain ? {} : await safeguardsFor(env))
       .map(([name, value]) => `-c ${name}=${value}`)
       .join(" "),
     ...(replication && { replication: "true" }),
