@@ -40,7 +40,7 @@ export function runSchedule(seed: number, decide: Decide = nextStep, durability?
     return cluster.healthy;
   };
   const heal = (): void => {
-    for (const faults of [cluster.cuts, cluster.poweredOff, cluster.frozen]) faults.clear();
+    for (const faults of [cluster.cuts, cluster.poweredOff, cluster.frozen, cluster.fenced]) faults.clear();
     cluster.operatorUp = true;
   };
 
@@ -86,6 +86,9 @@ function injectFault(cluster: SimulatedCluster, below: (limit: number) => number
     () => cut(["api", ...instances.map(({ id }) => id)]),
     () => {
       victim.now += below(20_000);
+    },
+    () => {
+      for (const { id } of below(4) === 0 ? instances : [victim]) cluster.fenced.add(id);
     },
     () => cluster.askForSwitchover(victim.id),
     () => {

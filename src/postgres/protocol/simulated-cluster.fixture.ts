@@ -18,6 +18,8 @@ export class SimulatedCluster {
   /** Whether messages are delayed and steps put off. */
   stormy = false;
   operatorUp = true;
+  /** The instances that a person wants fenced. The operator carries that into the record. */
+  readonly fenced = new Set<string>();
   readonly acknowledged: { entry: Entry; lsn: bigint }[] = [];
   /** `a>b` while what a sends to b is lost. */
   readonly cuts = new Set<string>();
@@ -116,6 +118,8 @@ export class SimulatedCluster {
   #runOperator(): void {
     const { record, primary } = this;
     this.instances = this.instances.filter(({ id }) => record.members[id]?.state !== "retired");
+    const fenced = Object.keys(record.members).filter((id) => this.fenced.has(id));
+    if (fenced.join() !== (record.fenced ?? []).join()) return void this.#swap(revised(record, { fenced }));
     const standings = this.instances.map(({ id, serial, process, now }) => {
       const healthy = id === primary?.id ? primary.serves : process?.streamedAt === now;
       return { id, name: id, serial, doomed: false, healthy };

@@ -1,4 +1,5 @@
 import { type Address, type Authority, noQuorum, type Quorum, sameAddress } from "./authority.ts";
+import { isFenced } from "./fenced.ts";
 import type { Heartbeat } from "./heartbeat.ts";
 import type { Position } from "./position.ts";
 import type { Policy } from "./settings.ts";
@@ -131,7 +132,7 @@ export class SimulatedInstance {
       id: this.id,
       epoch: record.epoch,
       revision: record.revision,
-      fit: process !== undefined || this.now - stoppedAt < 2000,
+      fit: process !== undefined || this.now - stoppedAt < 2000 || isFenced(record, this.id),
       stopping: stoppingSince !== undefined,
       suspects: suspectsEpoch === record.epoch,
       follows: process?.source?.epoch === record.epoch,

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { noQuorum, sameQuorum } from "./authority.ts";
+import { isFenced } from "./fenced.ts";
 import { nextStep } from "./next-step.ts";
 import { type Outcome, runSchedule } from "./schedule.fixture.ts";
 import type { Decide } from "./simulated-cluster.fixture.ts";
@@ -8,13 +9,25 @@ const seeds = (count: number): number[] => Array.from({ length: count }, (_, ind
 const total = (outcomes: readonly Outcome[], field: "acknowledged" | "timelines"): number =>
   outcomes.reduce((sum, outcome) => sum + outcome[field], 0);
 
-describe("under crashes, partitions, delays, clock jumps and operator restarts", () => {
+describe("under crashes, partitions, delays, clock jumps, fences and operator restarts", () => {
   it("no acknowledged commit is lost, and every healed Cluster recovers", () => {
     const outcomes = seeds(1000).map((seed) => runSchedule(seed));
     expect(outcomes.filter(({ lost, recovered }) => lost > 0 || !recovered)).toEqual([]);
     // Schedules in which nothing is written or nothing fails over would prove nothing.
     expect(total(outcomes, "acknowledged")).toBeGreaterThan(20 * outcomes.length);
     expect(total(outcomes, "timelines")).toBeGreaterThan(2 * outcomes.length);
+  });
+
+  it("fences meet elections, on the old primary and on the chosen instance", () => {
+    const met = new Set<string>();
+    const watching: Decide = (view) => {
+      const { record, self } = view;
+      if (record.election && isFenced(record, self))
+        met.add(self === record.election.chosen ? "chosen" : self === record.primary ? "primary" : "standby");
+      return nextStep(view);
+    };
+    seeds(1000).find((seed) => runSchedule(seed, watching) && met.size === 3);
+    expect([...met].sort()).toEqual(["chosen", "primary", "standby"]);
   });
 
   it("an asynchronous Cluster recovers too, though it may lose commits", () => {
