@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { clusterPhases } from "../../src/kinds/cluster-names.ts";
+import { Database } from "../../src/kinds/database.ts";
 import { Pod } from "../../src/kube/generated/core.ts";
 import { Role } from "../../src/kube/generated/rbac.ts";
 import { childrenOf } from "../../src/postgres/process-kubelet.fixture.ts";
@@ -13,6 +14,7 @@ import {
   base,
   bed,
   dataOf,
+  ledger,
   logOf,
   pid,
   receiverOf,
@@ -127,6 +129,47 @@ underWrites(() => {
     await writesGoOn();
     for (const name of ["base-1", "base-2"]) base.kubelet.powerOn(base.at(name));
     await recovers();
+  });
+
+  it.each([
+    ["a lock", "LOCK stock IN ACCESS SHARE MODE", "TRUNCATE stock", "relation"],
+    ["a snapshot", "TABLE stock", "DELETE FROM stock", "RecoveryConflictSnapshot"],
+    [
+      "a cursor",
+      "DECLARE c CURSOR FOR TABLE stock; FETCH c",
+      "BEGIN; INSERT INTO stock VALUES (2); ABORT",
+      "BufferPin",
+    ],
+  ])("fails over to a replica on which %s blocks replay, and spares an idle session", async (_, hold, write, wait) => {
+    await start({ instances: 2, postgresql: { parameters: { max_standby_streaming_delay: "-1" } } });
+    await base.sql("base-1", "CREATE TABLE stock AS SELECT 1 AS n");
+    await eventually("the table on the replica", () => base.sql("base-2", "TABLE stock"));
+    const [reader, idle] = [await base.connect("base-2"), await base.connect("base-2")];
+    await reader.query(`BEGIN ISOLATION LEVEL REPEATABLE READ; ${hold}`);
+    await base.sql("base-1", write);
+    const waitOfReplay = "SELECT wait_event FROM pg_stat_activity WHERE backend_type = 'startup'";
+    await eventually("replay to be blocked", async () => {
+      await base.sql("base-1", "VACUUM (TRUNCATE false) stock");
+      return (await asSuperuser("base-2", waitOfReplay)) === wait;
+    });
+    await writesGoOn();
+    base.kubelet.powerOff(base.at("base-1"));
+    expect(await takeover("base-1")).toBe("base-2");
+    await expect(reader.query("SELECT 1")).rejects.toThrow();
+    expect((await idle.query("SELECT pg_is_in_recovery() AS standby")).rows).toEqual([{ standby: false }]);
+    await idle.end();
+    base.kubelet.powerOn(base.at("base-1"));
+    await recovers();
+  });
+
+  it("overrides a transaction_timeout that the owner has set for a database", async ({ skip }) => {
+    await start({ instances: 1 });
+    skip(Number(await asSuperuser("base-1", "SHOW server_version_num")) < 170_000, "PostgreSQL 16 has none");
+    await ledger.stop();
+    await base.sql("base-1", "ALTER DATABASE app SET transaction_timeout = '1ms'");
+    const spec = { cluster: { name: "base" }, name: "app", owner: "app", extensions: [{ name: "hstore" }] };
+    await bed.client.create(Database, { metadata: base.at("app"), spec });
+    await eventually("the extension", async () => (await bed.client.get(Database, base.at("app")))?.status?.applied);
   });
 
   it("gives a client that -rw still sends to a deposed primary no read-only connection", async () => {

@@ -1,6 +1,7 @@
 import type { AgentEnvironment } from "../agent-environment.ts";
 import { parseLsn } from "../protocol/position.ts";
 import type { Seal, Source, Standby } from "../protocol/view.ts";
+import { log } from "./log.ts";
 import { type Session, selectOne, withSession } from "./session.ts";
 import { newestTimeline } from "./timelines.ts";
 
@@ -24,6 +25,20 @@ const query = `
          pg_is_wal_replay_paused() AS paused,
          pg_last_wal_receive_lsn()::text AS received,
          pg_last_wal_replay_lsn()::text AS replayed`;
+
+/**
+ * Only a lock's holders can be named, and not by pg_blocking_pids, which does not know the startup process.
+ * In any other conflict, each holder of a snapshot may be the one.
+ */
+const endBlockers = `
+  SELECT pg_terminate_backend(client.pid)
+  FROM pg_stat_activity startup, pg_stat_activity client
+  WHERE startup.backend_type = 'startup' AND client.backend_type = 'client backend' AND client.pid <> pg_backend_pid()
+    AND CASE WHEN startup.wait_event_type = 'Lock' THEN client.pid IN (
+               SELECT held.pid FROM pg_locks held JOIN pg_locks wanted USING (locktype, database, relation)
+               WHERE held.granted AND wanted.pid = startup.pid AND NOT wanted.granted)
+             WHEN startup.wait_event_type = 'BufferPin' OR startup.wait_event LIKE 'RecoveryConflict%'
+             THEN client.backend_xmin IS NOT NULL END`;
 
 /** Watches a standby for as long as it keeps one source, or has none. */
 export class StandbyProbe {
@@ -62,6 +77,7 @@ export class StandbyProbe {
     this.replays = !row.paused && received - replayed < tolerableLagBytes;
     if (!this.source && !this.#sealed) {
       if (row.paused) await session.query("SELECT pg_wal_replay_resume()");
+      if (!row.starved) await unblockReplay(session);
       // An absent receiver alone is no seal. But recovery that is asleep for want of WAL has been sent the reload,
       // and reads it before it looks for a source again. It has also been through the WAL from before a restart.
       if (row.starved && row.receiver === null && this.#hasSettled(received, replayed, now)) {
@@ -89,4 +105,10 @@ export class StandbyProbe {
       newestTimeline: Math.max(position.timeline, await newestTimeline(this.#env.dataFolder)),
     };
   }
+}
+
+/** Lowering max_standby_streaming_delay would not do: recovery reads no reload while it waits for a query. */
+async function unblockReplay(session: Session): Promise<void> {
+  const { rowCount } = await session.query(endBlockers);
+  if (rowCount) log("warn", `it ends the sessions that may block its replay: ${rowCount}`);
 }
