@@ -1,6 +1,7 @@
 import { Cluster } from "../../kinds/cluster.ts";
 import { certificateSecrets } from "../../kinds/cluster-access.ts";
 import { clusterNames } from "../../kinds/cluster-names.ts";
+import { isPaused } from "../../kinds/cluster-operations.ts";
 import { instanceSelector } from "../../kinds/cluster-shape.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { ConfigMap, Secret } from "../../kube/generated/core.ts";
@@ -18,7 +19,7 @@ export const monitoring = controller(Cluster, {
   name: "monitoring",
   owns: [kept(Secret)],
   rules: [podMonitorRule, { apiGroups: [""], resources: ["configmaps"], verbs: ["get"] }],
-  filter: (cluster) => cluster.spec.monitoring !== undefined || isMonitored(cluster),
+  filter: (cluster) => !isPaused(cluster) && (cluster.spec.monitoring !== undefined || isMonitored(cluster)),
   async reconcile(cluster, context) {
     const { name } = cluster.metadata;
     const custom = monitoringOf(cluster)?.custom ?? false;

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { clusterPhases } from "../../kinds/cluster-names.ts";
+import { operationAnnotations } from "../../kinds/cluster-operations.ts";
 import { CustomResourceDefinition } from "../../kube/generated/apiextensions.ts";
 import { ConfigMap, Secret } from "../../kube/generated/core.ts";
 import { eventually } from "../../testing/eventually.ts";
@@ -126,6 +128,10 @@ test("TLS needs no restart, and a PodMonitor comes once its kind exists and goes
   await monitored("Configured");
   const endpoint = { port: "metrics", scheme: "https", relabelings: [{ targetLabel: "team" }] };
   expect(await bed.client.get(kind, base.key)).toMatchObject({ spec: { podMetricsEndpoints: [endpoint] } });
+  await base.annotate({ [operationAnnotations.reconciliationLoop]: "disabled" });
   await base.change({ monitoring: null });
+  await base.reaches(clusterPhases.waiting, /paused/);
+  expect(await bed.client.get(kind, base.key)).toBeDefined();
+  await base.annotate({ [operationAnnotations.reconciliationLoop]: null });
   await eventually("no PodMonitor", async () => !(await bed.client.get(kind, base.key)));
 });
