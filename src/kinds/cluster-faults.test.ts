@@ -79,6 +79,13 @@ describe("a new Cluster", () => {
     expect(clusterFaults({ ...cluster({}), metadata: { name: "1.st" } })).toEqual([expect.stringMatching(/letter/)]);
   });
 
+  it("is warned that minSyncReplicas is no floor", () => {
+    expect(clusterWarnings(cluster({ instances: 3, minSyncReplicas: 0, maxSyncReplicas: 2 }))).toEqual([]);
+    expect(clusterWarnings(cluster({ instances: 3, minSyncReplicas: 1, maxSyncReplicas: 2 }))).toEqual([
+      expect.stringMatching(/^spec.minSyncReplicas has no effect/),
+    ]);
+  });
+
   it("is warned of a field that has no effect", () => {
     const idle = cluster({ probes: { liveness: { isolationCheck: { enabled: false } } } });
     expect(clusterFaults(idle)).toEqual([]);

@@ -54,6 +54,11 @@ export function clusterWarnings(cluster: Seen, old?: Seen): string[] {
   const warnings = fieldsWithoutEffect(Cluster, cluster.spec);
   const major = majorAskedBy(cluster) ?? 0;
   if (major > supportedMajors.newest) warnings.push(`Amarre has not been tested with PostgreSQL ${major}`);
+  if (cluster.spec.minSyncReplicas) {
+    warnings.push(
+      "spec.minSyncReplicas has no effect: commits go on with fewer replicas; to block them, use postgresql.synchronous with dataDurability: required",
+    );
+  }
   for (const field of storageFields) {
     const [before, after] = [old, cluster].map((one) => {
       const { resources: _, ...template } = one?.spec[field]?.pvcTemplate ?? {};

@@ -48,3 +48,15 @@ export function* operationFaults(cluster: Annotated): Generator<string> {
     yield `metadata.annotations: ${fencedInstances} must be a JSON list of instances' names, or ["${everyInstance}"]`;
   }
 }
+
+/** A warning if the fence has gained names that are not among `instances`. */
+export function fenceWarning(
+  cluster: Annotated,
+  old: Annotated | undefined,
+  instances: readonly string[],
+): string | undefined {
+  const known = [everyInstance, ...instances, ...((old && fencedNames(old)) ?? [])];
+  const unknown = fencedNames(cluster)?.filter((name) => !known.includes(name)) ?? [];
+  if (unknown.length === 0) return undefined;
+  return `metadata.annotations: ${operationAnnotations.fencedInstances} names ${JSON.stringify(unknown)}, but the instances are ${JSON.stringify(instances)}`;
+}

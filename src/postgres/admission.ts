@@ -1,6 +1,6 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { changeFaults, clusterFaults, clusterWarnings } from "../kinds/cluster-faults.ts";
-import { operationFaults } from "../kinds/cluster-operations.ts";
+import { fenceWarning, operationFaults } from "../kinds/cluster-operations.ts";
 import { Database } from "../kinds/database.ts";
 import { DatabaseRole } from "../kinds/database-role.ts";
 import { catalogFaults, catalogKinds } from "../kinds/image-catalog.ts";
@@ -43,7 +43,9 @@ export const specValidators = [
     // Annotations can be changed while the operator is down. The status reports what gets past.
     failurePolicy: "Ignore",
     timeout: "2s",
-    validate(cluster, { old }) {
+    validate(cluster, { old, warn }) {
+      const warning = fenceWarning(cluster, old, old?.status?.instanceNames ?? []);
+      if (warning) warn(warning);
       const known = new Set(old ? operationFaults(old) : []);
       return verdictOn([...operationFaults(cluster)].filter((fault) => !known.has(fault)));
     },

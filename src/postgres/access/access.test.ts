@@ -257,7 +257,7 @@ describe("a Database", () => {
     expect(await exists("theirs")).toBe(true);
   });
 
-  it("survives the deletion of a second object that names it with the reclaim policy delete", async () => {
+  it("C 10870: survives the deletion of a second object that names it with the reclaim policy delete", async () => {
     await user.psql("CREATE TABLE kept AS SELECT 42 AS n", "shop");
     await user.database("a-rival", { name: "shop", owner: "keeper", databaseReclaimPolicy: "delete" });
     await user.settles(Database, "a-rival", /"shop" is already managed by Database shop/);
