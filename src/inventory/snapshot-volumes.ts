@@ -29,6 +29,15 @@ export interface VolumeUse {
   readonly fault?: string;
 }
 
+/** A volume whose data is on one node, and outlives its pod. */
+interface LocalData {
+  readonly claim: string;
+  readonly terms: NodeTerms;
+  readonly pin: Cause;
+  /** Whether it outlives its claim too. */
+  readonly retained: boolean;
+}
+
 const localDriver = "local.amarre.dev";
 const noProvisioner = "kubernetes.io/no-provisioner";
 const migratedDrivers = new Map([
@@ -112,8 +121,7 @@ export class Volumes {
     return { ...use, terms: terms.length > 0 ? terms : anywhere, drivers, local: provisioner === localDriver };
   }
 
-  /** Each volume whose data is on one node, and outlives its pod. */
-  *localVolumes(): Generator<{ readonly claim: string; readonly terms: NodeTerms; readonly pin: Cause }> {
+  *localVolumes(): Generator<LocalData> {
     const claimOf = new Map([...this.#claims].map(([object, { spec }]) => [spec?.volumeName, object]));
     for (const [name, volume] of this.#volumes) {
       const ref = volume.spec?.claimRef;
@@ -123,13 +131,15 @@ export class Volumes {
       if (claim === undefined || !this.#isLocal(volume) || isScratch(this.#claims.get(claim))) continue;
       const object = `PersistentVolume/${name}`;
       const message = `${object} keeps the data of ${claim} on this node, and nothing offers to move it`;
-      yield { claim, terms: this.#termsOf(volume), pin: { rule: "LocalVolume", object, message } };
+      const retained = volume.spec?.persistentVolumeReclaimPolicy === "Retain";
+      yield { claim, terms: this.#termsOf(volume), pin: { rule: "LocalVolume", object, message }, retained };
     }
     for (const [object, claim] of sortedBy(this.#claims, ([object]) => object)) {
       const { terms, local, bound } = this.#ofExisting(object, claim);
       if (!local || bound || !selectedNode(claim) || isScratch(claim)) continue;
       const message = `the volume of ${object} is being made on this node`;
-      yield { claim: object, terms, pin: { rule: "LocalVolume", object, message } };
+      const retained = this.#classOf(claim.spec ?? {})?.reclaimPolicy === "Retain";
+      yield { claim: object, terms, pin: { rule: "LocalVolume", object, message }, retained };
     }
   }
 

@@ -151,7 +151,7 @@ function doubtsAbout({ object, claims, stored, spec }: Subject, { runtimeClasses
   return doubts;
 }
 
-/** By node. A volume that a responder offers to move pins nothing. */
+/** By node. A volume that a responder offers to move pins nothing, unless the move would leave it behind. */
 function volumePinsOf(
   volumes: Volumes,
   subjects: readonly Subject[],
@@ -163,13 +163,19 @@ function volumePinsOf(
   const offered = new Set(offering.flatMap(({ claims }) => claims.map(({ object }) => object)));
   const named = nodes.map(({ name, labels }) => ({ name, labels: { ...labels, [nodeNameKey]: name } }));
   const pins = new Map<string, Cause[]>();
-  for (const { claim, terms, pin } of volumes.localVolumes()) {
-    if (offered.has(claim)) continue;
+  for (const { claim, terms, pin: unoffered, retained } of volumes.localVolumes()) {
+    if (offered.has(claim) && !retained) continue;
+    const pin = offered.has(claim) ? leftBehind(unoffered) : unoffered;
     for (const { name, labels } of named) {
       if (terms.some((term) => meets(term, labels))) remembered(pins, name, () => []).push(pin);
     }
   }
   return pins;
+}
+
+function leftBehind(pin: Cause): Cause {
+  const message = `${pin.object} has the reclaim policy Retain, so it would keep this node even after a Handover; set the volume's persistentVolumeReclaimPolicy to Delete to let it move`;
+  return { ...pin, message };
 }
 
 interface Surroundings {

@@ -30,7 +30,11 @@ export async function deletePool(
   const own = new Set(nodes.map(({ metadata }) => metadata.name));
   const objects = {
     nodes,
-    persistentVolumes,
+    // A retained volume pins its node despite an offer, but must not be discarded before its data has been moved.
+    persistentVolumes: persistentVolumes.map((volume) => ({
+      ...volume,
+      spec: { ...volume.spec, persistentVolumeReclaimPolicy: "Delete" as const },
+    })),
     persistentVolumeClaims,
     storageClasses,
     pods: pods.filter(({ spec }) => own.has(spec?.nodeName ?? "")),

@@ -49,7 +49,8 @@ export async function startScenarios(operate?) {
         containers: [{ name: "main", image: "app:1", resources: { requests: { cpu: "1" } } }],
       },
     });
-  const localVolume = (name, node) => bindLocalVolume(client, name, node, { claimRef: { namespace: "default", name } });
+  const localVolume = (name, node, spec = {}) =>
+    bindLocalVolume(client, name, node, { claimRef: { namespace: "default", name }, ...spec });
   const poolOf = ({ spec }) => spec.pod.name.replace(/-\d+$/, "");
   const copier = responder("copier", {
     async respond(handover) {
@@ -89,7 +90,7 @@ export async function startScenarios(operate?) {
       async withStore() {
         const anchor = await made.deploy(1, { cpu: "10m" }, {}, `${name}-anchor`);
         const { nodeName } = (await made.running(1, anchor.metadata.name))[0].spec;
-        await localVolume(`${name}-1`, nodeName);
+        await localVolume(`${name}-1`, nodeName, { persistentVolumeReclaimPolicy: "Delete" });
         await storePod(name, `${name}-1`, [{ name: "data", persistentVolumeClaim: { claimName: `${name}-1` } }]);
         await made.running(1);
         return nodeName;
