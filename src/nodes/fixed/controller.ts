@@ -20,7 +20,7 @@ import type { Market } from "../market.ts";
 import { isResident } from "../pods.ts";
 import { createClaim, newClaim } from "../provision/new-claim.ts";
 import { podsOn, standingKinds, standingsOf } from "../standing.ts";
-import { fixedLaunches, launchKinds } from "./launch.ts";
+import { fixedLaunches, imageProblemOf, launchKinds } from "./launch.ts";
 import { type Candidate, surplusOf } from "./surplus.ts";
 
 const reads = [Node, ...launchKinds, ...standingKinds] as const;
@@ -36,8 +36,9 @@ export function poolSize(market: Market): Controller {
     async reconcile(pool, context) {
       const Sized = await resize(pool, market, context);
       if (Sized?.status === false) context.event(Sized.reason, Sized.message ?? "", { warning: true });
-      // Sold-out offerings come back without a change to any object.
-      return { conditions: { Sized }, again: Sized?.reason === "NoCapacity" ? "20s" : undefined };
+      // Sold-out offerings come back, and images appear, without a change to any object.
+      const mayPass = Sized?.reason === "NoCapacity" || Sized?.reason === "NoNodeImage";
+      return { conditions: { Sized }, again: mayPass ? "20s" : undefined };
     },
   });
 }
@@ -80,6 +81,8 @@ async function grow(
     context.event("ScaledUp", `NodeClaim ${metadata.name} (${launch.instanceType}, ${launch.zone}) is starting`);
   });
   if (launches.length < count) {
+    const problem = await imageProblemOf(pool, market, context);
+    if (problem) return { status: false, reason: "NoNodeImage", message: problem };
     const message = "no instance type that meets the requirements and holds the DaemonSets can be had now";
     return { status: false, reason: "NoCapacity", message };
   }
