@@ -4,10 +4,11 @@ import { NodePool } from "../../src/kinds/node-pool.ts";
 import { Deployment } from "../../src/kube/generated/apps.ts";
 import { Pod } from "../../src/kube/generated/core.ts";
 import { isKind, type KubeObject } from "../../src/kube/kind.ts";
-import { isSurge } from "../../src/nodes/disrupt/replacements.ts";
+import { replacedBy } from "../../src/nodes/disrupt/replacements.ts";
 import { inParallel } from "../../src/nodes/in-parallel.ts";
 import { isResident, needsNode } from "../../src/nodes/pods.ts";
 import { sumOf } from "../../src/planner/collections.ts";
+import { trueCondition } from "../../src/sdk/index.ts";
 import { install } from "../../src/sdk/install.ts";
 import type { BenchCluster } from "../lab.ts";
 import { services } from "../plan-inputs.ts";
@@ -107,7 +108,11 @@ function follow(fleet: Onlooker) {
     if (!before || !claim || !isKind(before, NodeClaim) || !isKind(claim, NodeClaim)) return;
     if (isMoving(before) || !isMoving(claim)) return;
     const { claims } = fleet;
-    const size = claims.filter((each) => !isSurge(each, claims)).length;
+    const names = new Set(claims.map(({ metadata }) => metadata.name));
+    // A replacement adds nothing to the pool's size while a node that it replaces stands or drains.
+    const size = claims.filter(
+      (each) => trueCondition(each, "Initialized") && !replacedBy(each).some((name) => names.has(name)),
+    ).length;
     if (claims.filter(isMoving).length > Math.ceil(budgetShare * size)) seen.breaches++;
   });
   return seen;
