@@ -247,6 +247,15 @@ describe("a roll", () => {
     expect(holds.get("a").message).toContain("Pod/default/picky-0 would have no place");
   });
 
+  test.each([4, 20])("gets past %i such nodes at its head under a budget of one", async (count) => {
+    const stuck = many(count, (name) => machine(name, small, [], drifted));
+    const pods = many(count, (name) =>
+      pod(`${name}-0`, podSpec(1, "1Gi", { nodeSelector: { [hostname]: name } }), name),
+    );
+    const machines = [...stuck, machine("y", small, [2], drifted), machine("z", small, [2], drifted)];
+    expect((await decided(machines, { ...budgets({ nodes: "1" }), pods })).going).toEqual(["y Drifted"]);
+  });
+
   test("terminationGracePeriod overrides a pod's do-not-disrupt, but neither the node's nor a volume", async () => {
     const annotations = { [doNotDisruptAnnotation]: "true" };
     const pods = [pod("job-0", podSpec(1), "a", { annotations })];
@@ -272,6 +281,19 @@ describe("Handovers", () => {
     expect((await decided([machine("a", small, [], drifted)], objects(3 * 3600))).held).toEqual({
       a: "HandoverTooLong",
     });
+  });
+
+  test("an offer does not free a node whose volume would be retained", async () => {
+    const objects = {
+      ...boundVolume("data", "local.amarre.dev", hostname, "a"),
+      pods: [offering("db-1", "a", 10, mounting("data"))],
+    };
+    objects.persistentVolumes[0].spec.persistentVolumeReclaimPolicy = "Retain";
+    for (const state of [drifted, {}]) {
+      const { going, holds } = await decided([machine("a", large, [], state)], objects);
+      expect(going).toEqual([]);
+      expect(holds.get("a")).toEqual({ reason: "LocalVolume", message: expect.stringContaining("policy Retain") });
+    }
   });
 
   test("a database leaves one node at a time, and another database need not wait", async () => {

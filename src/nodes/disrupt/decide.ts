@@ -187,7 +187,21 @@ class Round implements Decision {
         return;
       }
       waiting = waiting.filter((each) => !stranded.includes(each) && this.#candidates.has(each.member.name));
+      if (tries === mostRollPlans - 2) waiting = await this.#likeliestFirst(waiting, plans);
     }
+  }
+
+  /** For the last try, so that nodes with nowhere to go cannot head the line for ever. One plan judges them all. */
+  async #likeliestFirst(waiting: Candidate[], plans: Plans): Promise<Candidate[]> {
+    const movable = waiting.filter(
+      (each) => !isFixed(each.fleet.pool) && pinsInForce(each.pins, each.member.claim, dueReason(each)).length === 0,
+    );
+    if (movable.length < 2) return waiting;
+    const { unschedulable } = await plans(this.#without(movable), { mode: "provision" });
+    const placeless = new Set(unschedulable.map(({ pod }) => pod));
+    const stranded = ({ member }: Candidate): number =>
+      member.pods.filter(({ metadata }) => placeless.has(keyOf(metadata))).length;
+    return [...waiting].sort((a, b) => stranded(a) - stranded(b));
   }
 
   async consolidate(plans: Plans): Promise<void> {

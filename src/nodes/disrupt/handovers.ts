@@ -1,10 +1,13 @@
 import { handoverOf } from "../../inventory/snapshot-evictions.ts";
 import type { NodeClaim } from "../../kinds/node-claim.ts";
+import { nodeLabels } from "../../kinds/node-labels.ts";
 import type { AskedHandover } from "../../kinds/node-move.ts";
+import { NodePool } from "../../kinds/node-pool.ts";
 import type { Pod } from "../../kube/generated/core.ts";
 import { hasEnded } from "../../kube/pod.ts";
 import { type Context, Handover, handoverTiming, trueCondition } from "../../sdk/index.ts";
 import { isResident } from "../pods.ts";
+import { settingsOf } from "./settings.ts";
 
 export interface Answer {
   readonly asked: AskedHandover;
@@ -54,6 +57,16 @@ export function answersTo({ status }: NodeClaim, { get }: Reader): Answer[] {
   return (status?.move?.handovers ?? []).map((asked) =>
     answerOf(asked, get(Handover, asked.name, asked.namespace), nowMs),
   );
+}
+
+/** Whether a deleted claim has waited for its Handovers for as long as its pool allows. */
+export function isPastHandoverCap(
+  { metadata }: NodeClaim,
+  { get }: Pick<Context<typeof NodePool>, "get">,
+  nowMs: number,
+): boolean {
+  const { handoverTimeoutMs } = settingsOf(get(NodePool, metadata.labels?.[nodeLabels.nodePool] ?? ""), undefined);
+  return nowMs - Date.parse(metadata.deletionTimestamp ?? "") > handoverTimeoutMs;
 }
 
 /** Whether a drain must leave the pod to its responder, which has been asked or is about to be. */

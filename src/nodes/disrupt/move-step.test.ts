@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { moveAnnotations } from "../../kinds/node-move.ts";
+import { moveAnnotations, type Setback } from "../../kinds/node-move.ts";
 import { pool } from "../../planner/cluster.fixture.ts";
 import { ago, machine, met, moving, nowMs, small } from "./fleet.fixture.ts";
 import { askAgainAtMs } from "./forced.ts";
-import { answerOf } from "./handovers.ts";
+import { answerOf, isPastHandoverCap } from "./handovers.ts";
 import { nextMoveStep } from "./move-step.ts";
 import { nextReleaseStep } from "./release.ts";
 import { setbackFor } from "./setbacks.ts";
@@ -23,7 +23,8 @@ test.each([
   ["all is done", {}, "commit"],
   ["the node has no taint", { taintedAtMs: undefined, unasked: 1 }, "taint"],
   ["the taint is a second old", { taintedAtMs: nowMs - 1000 }, "wait"],
-  ["it is queued", phase("Queued", 600), "wait"],
+  ["it is queued", phase("Queued", 129), "wait"],
+  ["its turn never comes", phase("Queued", 131), "QueueTimedOut"],
   ["it has not been checked", { ...phase("Replacing"), unasked: 1 }, "wait"],
   ["it is never checked", phase("Replacing", 11), "NoRoom"],
   ["a replacement is starting", { ...starting(9), unasked: 1 }, "wait"],
@@ -82,7 +83,7 @@ test("after a refusal a forced removal asks again when told to, or soon under a 
   expect([askAgainAtMs(refused, false), askAgainAtMs(refused, true)]).toEqual([300_000, 5000]);
 });
 
-test("the wait doubles with each like setback, and a responder may set it up to an hour", () => {
+test("the wait doubles with each setback, and a responder may set it up to an hour", () => {
   const waitMs = (hold, setback?) => {
     const { claim } = machine("a", small, [], { ...moving("Drifted", "Replacing"), setback });
     return Date.parse(setbackFor(claim, pool(), hold, nowMs).until) - nowMs;
@@ -96,6 +97,24 @@ test("the wait doubles with each like setback, and a responder may set it up to 
   ]);
   const refused = { reason: "HandoverRefused", untilMs: nowMs + 120_000 };
   expect([1, 3, 20].map((count) => waitMs(refused, { ...refused, count }))).toEqual([120_000, 240_000, 3_600_000]);
+});
+
+test("setbacks of different kinds add up, and a blameless one neither counts nor clears them", () => {
+  let setback: Setback | undefined;
+  const waits = ["Paused", "NoRoom", "HandoverSilent", "PodArrived", "NoRoom"].map((reason) => {
+    setback = setbackFor(machine("a", small, [], { setback }).claim, pool(), { reason }, nowMs);
+    return (Date.parse(setback.until) - nowMs) / 1000;
+  });
+  expect(waits).toEqual([0, 30, 60, 0, 120]);
+});
+
+test("the pool's cap on Handovers counts from a claim's deletion", () => {
+  const isPast = (deletionTimestamp, annotations = {}) => {
+    const get = (_, name) => (name === "default" ? { metadata: { annotations } } : undefined);
+    return isPastHandoverCap(machine("a", small, [], { metadata: { deletionTimestamp } }).claim, { get }, nowMs);
+  };
+  expect([isPast(undefined), isPast(ago(119)), isPast(ago(121))]).toEqual([false, false, true]);
+  expect(isPast(ago(6), { [moveAnnotations.handoverTimeout]: "5m" })).toBe(true);
 });
 
 test.each([

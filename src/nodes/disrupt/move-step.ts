@@ -54,13 +54,23 @@ export function nextMoveStep(facts: MoveFacts, nowMs: number): MoveStep {
   const objection = objectionTo(facts, nowMs);
   if (objection) return objection;
   if (taintedAtMs === undefined) return { kind: "taint" };
-  if (move.phase === "Queued") return wait("waiting for its turn in the pool's budget");
+  if (move.phase === "Queued") return queue(facts, nowMs);
   const starting = replacements.find(({ state }) => state === "starting");
   if (starting) return wait(`waiting for NodeClaim/${starting.name} to be Ready`);
   if (move.phase === "HandingOver") return handOver(facts, taintedAtMs, nowMs);
   // Time in the queue has its own phase, so this is only a wait for other nodes to start.
   if (nowMs - Date.parse(move.since) <= settings.replacementTimeoutMs) return wait("checking that its pods have room");
   return cancel("NoRoom", `its pods had no Ready node to go to within ${inWords(settings.replacementTimeoutMs)}`);
+}
+
+/** A drain has no time limit, so a queued node waits only for as long as one move may take to reach its commit point. */
+function queue({ move, settings }: MoveFacts, nowMs: number): MoveStep {
+  const patienceMs = settings.replacementTimeoutMs + settings.handoverTimeoutMs;
+  if (nowMs - Date.parse(move.since) <= patienceMs) return wait("waiting for its turn in the pool's budget");
+  return cancel(
+    "QueueTimedOut",
+    `its turn did not come within ${inWords(patienceMs)}; see what the pool's leaving nodes wait for`,
+  );
 }
 
 function objectionTo(

@@ -12,16 +12,17 @@ const blameless = ["Paused", "NoLongerDrifted", "PodArrived", "DoNotDisrupt", "B
 
 export const replacementFailed = "ReplacementFailed";
 
-/** What to record when a move is called off. The wait doubles with each setback of one kind. */
+/** What to record when a move is called off. The wait doubles with each setback that is not blameless. */
 export function setbackFor(claim: NodeClaim, pool: NodePool | undefined, hold: Hold, nowMs: number): Setback {
   const { reason, message, untilMs } = hold;
   const last = claim.status?.setback;
   const poolGeneration = pool?.metadata.generation;
-  const count = last?.reason === reason && last.poolGeneration === poolGeneration ? last.count + 1 : 1;
+  const isBlameless = blameless.includes(reason);
+  const count = (last && last.poolGeneration === poolGeneration ? last.count : 0) + (isBlameless ? 0 : 1);
   const doubledMs = firstWaitMs * 2 ** (count - 1);
   // Each try may buy a machine, so a responder can shorten only the first wait.
   const wantedMs = untilMs === undefined ? doubledMs : Math.max(untilMs - nowMs, count > 1 ? doubledMs : 0);
-  const waitMs = blameless.includes(reason) ? 0 : Math.min(Math.max(wantedMs, shortestWaitMs), longestWaitMs);
+  const waitMs = isBlameless ? 0 : Math.min(Math.max(wantedMs, shortestWaitMs), longestWaitMs);
   const until = new Date(nowMs + waitMs).toISOString();
   return { reason, message, move: claim.status?.move?.reason ?? "", until, count, poolGeneration };
 }

@@ -1,12 +1,13 @@
 import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
+import { NodePool } from "../../kinds/node-pool.ts";
 import { type Node, Pod } from "../../kube/generated/core.ts";
 import { VolumeAttachment } from "../../kube/generated/storage.ts";
 import { keyOf } from "../../kube/kind.ts";
 import type { Labels } from "../../kube/selector.ts";
 import { type Context, Handover, isApiError, type Stored, trueCondition } from "../../sdk/index.ts";
 import { setTaintedToGo, taintedAtMs, taintSettleMs } from "../claims.ts";
-import { answersTo, isBeingHandedOver } from "../disrupt/handovers.ts";
+import { answersTo, isBeingHandedOver, isPastHandoverCap } from "../disrupt/handovers.ts";
 import { inParallel } from "../in-parallel.ts";
 import { isInterrupted } from "../lifecycle/removal.ts";
 import { isNoticeAnswered } from "../provision/displaced.ts";
@@ -15,7 +16,7 @@ import { type Deadline, deadlineOf, lastGraceSeconds, lateGraceSeconds, owedASto
 import { type Holds, holdsOn } from "./holds.ts";
 import { allToLeave, nextToLeave } from "./order.ts";
 
-export const drainKinds = [...standingKinds, NodeClaim, Handover, VolumeAttachment] as const;
+export const drainKinds = [...standingKinds, NodeClaim, NodePool, Handover, VolumeAttachment] as const;
 export const drainRules = [
   { apiGroups: [""], resources: ["pods/eviction"], verbs: ["create"] },
   { apiGroups: [""], resources: ["pods"], verbs: ["delete"] },
@@ -63,6 +64,7 @@ function standIn({ name, labels }: Unregistered): Node {
 }
 
 function handoverUnderWay(claim: NodeClaim, { pods }: Holds, context: DrainContext): Blocker | undefined {
+  if (isPastHandoverCap(claim, context, Date.now())) return undefined;
   const awaited = answersTo(claim, context).find(({ state }) => state === "Awaited");
   if (awaited) return { reason: "Handover", message: awaited.message };
   const pod = pods.find((each) => isBeingHandedOver(claim, each, context));
@@ -91,9 +93,10 @@ async function removePods(
     return quiet ? undefined : settling;
   }
   const awaitsRoom = claim && isInterrupted(claim) ? replacementsAwaited(claim, context) : () => false;
+  const awaitsOwners = claim !== undefined && (volumes.length > 0 || !isPastHandoverCap(claim, context, nowMs));
   let blocker: Blocker = { reason: "Draining", message: `waiting for ${next.size} of its pods to stop` };
   await inParallel(allToLeave(pods, sinceMs, nowMs), async (pod) => {
-    const handedOver = claim !== undefined && isBeingHandedOver(claim, pod, context);
+    const handedOver = awaitsOwners && isBeingHandedOver(claim, pod, context);
     // It may be the source of the copy that saves the volume, and its responder will delete it.
     if (pod.metadata.deletionTimestamp || (handedOver && volumes.length + discarded.length > 0)) return;
     const graceSeconds = deadline && lastGraceSeconds(pod, deadline, nowMs);

@@ -20,7 +20,7 @@ import { nextLifeStep } from "./next-step.ts";
 import { patienceOf } from "./patience.ts";
 import { retire } from "./retire.ts";
 
-const reads = [NodePool, ...marketKinds, ...drainKinds] as const;
+const reads = [...marketKinds, ...drainKinds] as const;
 type LifeContext = Context<(typeof reads)[number], typeof NodeClaim | typeof Node>;
 type Report = Result<typeof NodeClaim>;
 
