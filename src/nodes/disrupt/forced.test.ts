@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, test } from "vitest";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { moveAnnotations } from "../../kinds/node-move.ts";
-import { PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
-import { eventually, observations } from "../observations.fixture.ts";
+import { PersistentVolume, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
+import { conditionOf, eventually, observations } from "../observations.fixture.ts";
 import { startScenarios } from "./scenarios.fixture.ts";
 
 let cluster: Awaited<ReturnType<typeof startScenarios>>;
@@ -28,6 +28,12 @@ test("past the pool's cap, a responder that never ends holds a deleted claim onl
   expect((await client.get(Pod, store)).metadata.deletionTimestamp).toBeUndefined();
 
   await client.delete(PersistentVolumeClaim, store);
+  const waiting = await eventually("the wait for the volume", async () =>
+    conditionOf(await client.get(NodeClaim, { name }), "VolumesDetached"),
+  );
+  expect(waiting.message).toContain("PersistentVolume/endless-1");
+  // No driver runs here to do this.
+  await client.delete(PersistentVolume, store);
   await eventually("the node to go", async () => !(await client.get(NodeClaim, { name })));
   expect(await client.get(Pod, store)).toBeUndefined();
 });
