@@ -127,17 +127,17 @@ export class Drill {
     return this.lab.kubectl(["exec", name, ...options, "--", ...command]);
   }
 
-  /** What the agents and PostgreSQL have logged since then, in order of time. */
+  /** What the agents, PostgreSQL and PgBouncer have logged since then, in order of time. */
   async logs(sinceMs: number): Promise<string> {
-    const { primary, standbys } = await this.roles();
-    const options = ["--namespace", this.key.namespace, "--timestamps", "--request-timeout=5s", "-c", "postgres"];
-    const linesOf = async ({ name }: Place) =>
+    const pods = await this.client.list(Pod, { namespace: this.key.namespace });
+    const options = ["--namespace", this.key.namespace, "--timestamps", "--request-timeout=5s"];
+    const linesOf = async (name: string) =>
       (await this.lab.kubectl(["logs", name, ...options]).catch(() => "")).split("\n").flatMap((line) => {
         const [, time = "", text] = /^(\S+) (.*)/.exec(line) ?? [];
         const afterMs = Date.parse(time) - sinceMs;
         return afterMs >= 0 ? { afterMs, text: `${name} ${text}` } : [];
       });
-    const lines = (await Promise.all([primary, ...standbys].map(linesOf))).flat();
+    const lines = (await Promise.all(pods.map(({ metadata }) => linesOf(metadata.name)))).flat();
     lines.sort((one, other) => one.afterMs - other.afterMs);
     return lines.map(({ afterMs, text }) => `${String(afterMs).padStart(6)} ms ${text}`).join("\n");
   }
