@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { createSecureContext, type SecureContext } from "node:tls";
+import { isDeepStrictEqual } from "node:util";
 import pg from "pg";
 import { messageOf } from "../../../kube/errors.ts";
 import { warner } from "../../agent/log.ts";
@@ -27,6 +29,11 @@ export class Lookout {
 
   get proven(): boolean {
     return this.#state === "proven";
+  }
+
+  /** Whether the instance has said that it is about to stop, so that a login would only slow it. */
+  get #announced(): boolean {
+    return this.#state === "warned" || this.#state === "held";
   }
 
   /** Tells an instance that has announced its stop to go ahead. */
@@ -62,8 +69,9 @@ export class Lookout {
         if (failures >= 20) warn(`cannot log in to ${this.#candidate.address.host}: ${messageOf(error)}`);
       }
       closeSession(session);
+      const stops = this.#announced;
       this.#enter("absent");
-      await sleep(failures < 40 ? 25 : 250);
+      await sleep(stops ? 500 : failures < 40 ? 25 : 250);
     }
   }
 
@@ -98,8 +106,18 @@ export class Lookout {
   }
 }
 
+let parsed: { readonly options: object; readonly context: SecureContext } | undefined;
+
+/** Parsing the keys costs more than a handshake, and clients wait for that. */
+function secureContextOf({ credentials: { serverCa, serverTls } }: Login): SecureContext {
+  const options = { ca: serverCa, ...serverTls };
+  if (!parsed || !isDeepStrictEqual(parsed.options, options))
+    parsed = { options, context: createSecureContext(options) };
+  return parsed.context;
+}
+
 function connectionTo({ address }: Candidate, login: Login): pg.ClientConfig {
-  const { serverCa, serverTls, password = "" } = login.credentials;
+  const { password = "" } = login.credentials;
   return {
     host: address.host,
     port: address.port,
@@ -107,7 +125,7 @@ function connectionTo({ address }: Candidate, login: Login): pg.ClientConfig {
     user: authUserOf(login),
     password,
     // As PgBouncer's verify-ca: no certificate names a pod's address.
-    ssl: { ca: serverCa, ...serverTls, checkServerIdentity: () => undefined },
+    ssl: { secureContext: secureContextOf(login), checkServerIdentity: () => undefined },
     application_name: hold.watching,
     options: "-c search_path=pg_catalog,pg_temp -c idle_session_timeout=0",
     connectionTimeoutMillis: 5000,
