@@ -11,6 +11,11 @@ import { rolePatch } from "../routing.ts";
 import { warner } from "./log.ts";
 
 const timeoutMs = 3000;
+/**
+ * A new primary joins `X-rw` this long before the old one leaves it. If two changes come at once, the EndpointSlice
+ * controller may publish only the leaving, find its cache stale, and back off for a second.
+ */
+const leadMs = 300;
 
 /** What an agent writes on pods. It writes in the background and only on a change, so it holds nothing up. */
 export class Publisher {
@@ -39,7 +44,11 @@ export class Publisher {
   route(record: Authority): void {
     const members = Object.entries(record.members);
     const roles = `${record.epoch} ${members.map(([id, { address }]) => `${roleOf(record, id)} ${address?.host}`)}`;
-    this.#routes(roles, () => Promise.all(members.map(([id, { name }]) => this.#label(record, id, name))));
+    const { self, pod } = this.#env;
+    this.#routes(roles, async () => {
+      if (await this.#label(record, self, pod.name)) await sleep(leadMs);
+      await Promise.all(members.filter(([id]) => id !== self).map(([id, { name }]) => this.#label(record, id, name)));
+    });
   }
 
   #annotate(annotation: string, text: string): Promise<unknown> {
@@ -49,17 +58,19 @@ export class Publisher {
     return this.#client.patch(Pod, pod, patch, { timeoutMs });
   }
 
-  async #label(record: Authority, id: string, name: string): Promise<void> {
+  /** Whether the label had to change. */
+  async #label(record: Authority, id: string, name: string): Promise<boolean> {
     const key = { namespace: this.#env.pod.namespace, name };
     try {
       const pod = await this.#client.get(Pod, key, { timeoutMs });
       const patch = pod && rolePatch(pod, record, id);
       if (patch) await this.#client.patch(Pod, key, patch, { timeoutMs });
+      return patch !== undefined;
     } catch (error) {
       // The agents' rights name only the pods that exist.
-      if (isApiError(error, 403, 404) && id !== this.#env.self) return;
+      if (isApiError(error, 403, 404) && id !== this.#env.self) return false;
       if (!isApiError(error, 409)) throw error;
-      await this.#label(record, id, name);
+      return this.#label(record, id, name);
     }
   }
 }

@@ -22,7 +22,7 @@ export type Role =
  * `X-rw` leads to a deposed primary until kube-proxy has caught up, and a pool would keep a read-only connection made
  * then for good. So it admits no client until it has had a source for this long.
  */
-const reroutingMs = 2000;
+const reroutingMs = 3000;
 
 /** PostgreSQL from one start to its exit: its configuration, the agent's session on it, and what that shows. */
 export class RunningServer {
