@@ -4,6 +4,7 @@ import { credentials } from "./access/cluster-controller.ts";
 import { databaseRoles, databases } from "./access/object-controllers.ts";
 import { catalogCheckers, specValidators } from "./admission.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
+import { Lulls } from "./controller/lulls.ts";
 import { reconcile } from "./controller/reconcile.ts";
 import { Turns } from "./controller/turns.ts";
 import { evictionWebhook } from "./handover/eviction.ts";
@@ -13,13 +14,13 @@ import { poolers } from "./pooler/controller.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
-  const turns = new Turns();
+  const pacing = { turns: new Turns(), lulls: new Lulls() };
   const clusters = controller(Cluster, {
     owns: ownedKinds,
     reads: readKinds,
     // To learn why a pod has long been without a node.
     rules: [{ apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: ["list"] }],
-    reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage, turns),
+    reconcile: (cluster, context) => reconcile(cluster, context, runtimeImage, pacing),
   });
   return operator(
     "amarre-postgres",

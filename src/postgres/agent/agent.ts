@@ -196,6 +196,7 @@ export class Agent {
   #report(state: Report["state"], why: string): void {
     const { store, instance, volume } = this.#means;
     const { tuner, running } = instance;
+    if (state === "busy" && this.#view?.record.election?.planned && this.#view.phaseMs < timing.lullMs) return;
     this.#publisher.report({
       version: 1,
       epoch: this.#view?.record.epoch ?? store.current.record.epoch,

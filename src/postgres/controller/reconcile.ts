@@ -17,6 +17,7 @@ import { admit } from "./admitted.ts";
 import { settingsOf } from "./agent-settings.ts";
 import { nextChanges } from "./changes.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
+import type { Lulls } from "./lulls.ts";
 import { metadataFor } from "./objects.ts";
 import { instancesOf, type Observed } from "./observed.ts";
 import { createClaim, passOnMetadata, perform, upkeep } from "./perform.ts";
@@ -32,7 +33,7 @@ export async function reconcile(
   stored: Stored<Cluster>,
   context: ClusterContext,
   runtimeImage: string,
-  turns: Turns,
+  { turns, lulls }: { readonly turns: Turns; readonly lulls: Lulls },
 ): Promise<Report> {
   const { cluster, faults } = admit(stored, context);
   // Nothing is made from a faulty spec, but instances that exist are looked after.
@@ -52,6 +53,8 @@ export async function reconcile(
     return { ...reportOf(cluster, { phase, why: messageOf(opening.reason) }, context), again: "10s" };
   }
   const { object, record } = opening.value;
+  const lullMs = lulls.remainingMs(stored.metadata.uid, record, performance.now());
+  if (lullMs > 0 && cluster.status?.phase === clusterPhases.switchover) return { again: Math.ceil(lullMs) };
 
   const now = new Date();
   const [claims, pods] = [ownedObjects(cluster, PersistentVolumeClaim, context), ownedObjects(cluster, Pod, context)];

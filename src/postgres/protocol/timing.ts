@@ -17,6 +17,8 @@ export const timing = {
   farewellMs: 1500,
   /** How long a stopping standby goes on streaming from a primary that is being fenced too. */
   lastWalMs: 45_000,
+  /** How long a planned election goes unreported, so that it has the API server to itself. */
+  lullMs: 1200,
   fenceMs: 10_000,
   lossyWaitMs: 12_000,
 } as const;
