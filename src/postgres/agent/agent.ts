@@ -146,6 +146,7 @@ export class Agent {
     this.#actedAt = performance.now();
     await perform(step, snapshot, this.#means, this.#peers, this.#stop.signal);
     this.#actedAt = performance.now();
+    if (step.do === "promote") this.#publisher.route(view.record);
     this.#peers.askNow();
     if (!starts) this.#failure = undefined;
   }

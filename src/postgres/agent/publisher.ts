@@ -4,10 +4,10 @@ import { isApiError, messageOf } from "../../kube/errors.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { type AccessReport, accessReportAnnotation } from "../access/declaration.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
-import { type Authority, roleOf } from "../protocol/authority.ts";
+import type { Authority } from "../protocol/authority.ts";
 import { type Report, reportAnnotation } from "../protocol/report.ts";
 import { encode } from "../protocol/wire.ts";
-import { rolePatch } from "../routing.ts";
+import { labelOf, rolePatch } from "../routing.ts";
 import { warner } from "./log.ts";
 
 const timeoutMs = 3000;
@@ -43,7 +43,7 @@ export class Publisher {
   /** The primary moves the Services itself, so that they follow it while the operator is down. */
   route(record: Authority): void {
     const members = Object.entries(record.members);
-    const roles = `${record.epoch} ${members.map(([id, { address }]) => `${roleOf(record, id)} ${address?.host}`)}`;
+    const roles = `${record.epoch} ${members.map(([id, { address }]) => `${labelOf(record, id)} ${address?.host}`)}`;
     const { self, pod } = this.#env;
     this.#routes(roles, async () => {
       if (await this.#label(record, self, pod.name)) await sleep(leadMs);

@@ -71,7 +71,8 @@ function repairsOf(observed: Scene, instance: Instance): Change[] {
   }
 
   const changes: Change[] = [];
-  const patch = rolePatch(pod, record, id);
+  // Only its agent knows when a chosen instance has stopped admitting clients as a replica.
+  const patch = record.election?.chosen === id ? undefined : rolePatch(pod, record, id);
   if (patch) changes.push({ do: "label-pod", pod, patch });
   if (instance.mustShare) changes.push({ do: "share-node", instance });
   const asked = toUnits(claim.spec?.resources?.requests?.storage ?? 0);
