@@ -1,6 +1,7 @@
 /** The clients of writers.fixture.ts, in a process of their own inside the cluster's network. */
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
+import { createSecureContext } from "node:tls";
 import pg from "pg";
 import { type Acknowledgement, type Failure, Ledger, ledgerTable } from "../src/postgres/ledger.fixture.ts";
 import { eventually } from "../src/testing/eventually.ts";
@@ -21,13 +22,15 @@ process.on("message", (message: WritersOrder) => {
   order = message;
 });
 
+const ssl = { secureContext: createSecureContext(), rejectUnauthorized: false };
+
 /** Tries the hosts in order, each with its own time-out, as libpq does. */
 async function connect(): Promise<pg.Client> {
   const { hosts, seeksPrimary, login, timeoutMs } = order;
   let problem: unknown = new Error("no instance takes writes");
   for (const host of hosts) {
     const timeouts = { connectionTimeoutMillis: timeoutMs, query_timeout: timeoutMs };
-    const client = new pg.Client({ ...login, ...timeouts, host, port: 5432, ssl: { rejectUnauthorized: false } });
+    const client = new pg.Client({ ...login, ...timeouts, host, port: 5432, ssl });
     // A connection that breaks while idle fails its next query.
     client.on("error", () => client.connection.stream.destroy());
     try {

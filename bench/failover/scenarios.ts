@@ -61,11 +61,9 @@ const loseNode = depose((drill, primary) => drill.breakNode("kill", primary));
 const switchOver: Scenario["strike"] = async (drill) => void (await drill.switchOver());
 
 export const scenarios: readonly Scenario[] = [
-  {
-    name: "switchover",
-    routes: [{ label: "multi-host", through: "hosts", targetMs: 1000 }, readWrite(2000)],
-    strike: switchOver,
-  },
+  // Apart, since one route's refused logins would take the processor from the other's.
+  { name: "switchover", routes: [{ label: "multi-host", through: "hosts", targetMs: 1000 }], strike: switchOver },
+  { name: "switchover", routes: [readWrite(2000)], strike: switchOver },
   {
     name: "switchover-pooler",
     routes: [pooled(1000), pooled(10_000)],
