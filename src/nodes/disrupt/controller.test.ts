@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, test, vi } from "vitest";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { doNotDisruptAnnotation, nodeLabels } from "../../kinds/node-labels.ts";
@@ -264,6 +265,24 @@ describe.concurrent("disruption", () => {
       expect(namesOf(await pool.running(1))).toEqual([`${name}-1`]);
     },
   );
+
+  test("a copy that comes after its move was called off has no node bought for it", async ({ expect }) => {
+    const pool = await cluster.pool("late", neverConsolidated);
+    const old = await pool.withStore();
+    cluster.script.late = () => ({ refused: "a replica lags", retryAfter: "1h" });
+    let copying: Promise<unknown> | undefined;
+    async function copyLate() {
+      await cluster.heldBy(old, "HandoverRefused");
+      await sleep(3000);
+      await cluster.storePod("late", "late-2");
+      await pool.running(2);
+    }
+    cluster.lags.late = () => (copying ??= copyLate());
+    await pool.drift();
+    await eventually("the responder to clean up", () => copying?.then(() => true));
+    expect(pool.everLaunched()).toBe(2);
+    expect(namesOf(await pool.atRest(1))).toEqual([old]);
+  });
 
   test("a deleted NodeClaim gets its Handover whatever the budget, and asks again after a refusal", async ({
     expect,

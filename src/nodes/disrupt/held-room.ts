@@ -3,6 +3,7 @@ import type { NodeClaim } from "../../kinds/node-claim.ts";
 import type { Pod } from "../../kube/generated/core.ts";
 import { keyOf } from "../../kube/kind.ts";
 import { groupedBy } from "../../planner/collections.ts";
+import { offersHandover } from "./handovers.ts";
 import { heldFor } from "./replacements.ts";
 
 /** The API server cuts a generated name to this length, and with it perhaps the dash before the random part. */
@@ -63,15 +64,20 @@ export function withMoves(objects: ClusterObjects): ClusterObjects {
 /** Pods under a Handover whose replacements exist already. Finding room for both would buy a node too many. */
 function succeededPods(leaving: readonly NodeClaim[], families: ReadonlyMap<string, readonly Pod[]>): Set<Pod> {
   const [succeeded, successors] = [new Set<Pod>(), new Set<Pod>()];
-  for (const { status } of leaving) {
-    const sinceMs = Math.floor(Date.parse(status?.move?.since ?? "") / 1000) * 1000;
+  const byNode = groupedBy([...families.values()].flat(), ({ spec }) => spec?.nodeName);
+  for (const { status: { move, nodeName } = {} } of leaving) {
+    if (!move || !nodeName) continue;
+    const sinceMs = Math.floor(Date.parse(move.since) / 1000) * 1000;
     const isNew = (pod: Pod): boolean =>
-      Date.parse(pod.metadata.creationTimestamp ?? "") >= sinceMs && pod.spec?.nodeName !== status?.nodeName;
-    for (const { namespace, pod, podUid } of status?.move?.handovers ?? []) {
-      const family = families.get(familyOf(`${namespace}/${pod}`)) ?? [];
-      const original = family.find(({ metadata }) => metadata.uid === podUid);
-      const successor = original && family.find((other) => isNew(other) && !successors.has(other));
-      if (!original || !successor) continue;
+      Date.parse(pod.metadata.creationTimestamp ?? "") >= sinceMs && pod.spec?.nodeName !== nodeName;
+    // A Handover is made before it is recorded, and its responder may be quicker than the record.
+    const isAsked = (pod: Pod): boolean =>
+      (move.phase === "HandingOver" && offersHandover(pod)) ||
+      (move.handovers ?? []).some(({ podUid }) => podUid === pod.metadata.uid);
+    for (const original of byNode.get(nodeName)?.filter(isAsked) ?? []) {
+      const family = families.get(familyOf(keyOf(original.metadata)));
+      const successor = family?.find((other) => isNew(other) && !successors.has(other));
+      if (!successor) continue;
       succeeded.add(original);
       successors.add(successor);
     }

@@ -124,6 +124,8 @@ test.each([
   ["got no pod, in a fixed pool", { hasReplaced: true, isEmpty: true, isOfSizedPool: true }, "keep"],
   ["is empty after a rollback", { isEmpty: true, isOfSizedPool: true }, "remove"],
   ["is empty, but promised to another move", { isEmpty: true, isPromised: true }, "wait"],
+  ["is empty, while a responder still cleans up", { isEmpty: true, isRetreating: true }, "wait"],
+  ["is empty, and a responder never cleans up", { isEmpty: true, isRetreating: true, spareForMs: 121_000 }, "remove"],
   ["holds a copy after a rollback", {}, "wait"],
   ["goes on holding a pod after a rollback", { spareForMs: 121_000 }, "keep"],
 ])("a replacement that %s", (_, spare, step) => {

@@ -43,6 +43,15 @@ test("a responder's copy gets the room while the original still runs, and no nod
   });
 });
 
+test("a responder's copy gets the room even before its Handover is recorded", () => {
+  const asked = machine("old", small, [], moving("Drifted", "HandingOver", { replacements: ["new"] }));
+  const original = pod("old-0", podSpec(1.5), "old", { annotations: { "amarre.dev/handover": "copier" } });
+  expect(placed([asked, holding(small)], [original, waiting("old-4")])).toEqual({
+    held: ["default/old-4"],
+    launched: [],
+  });
+});
+
 test("a generated name that was cut short keeps its family", () => {
   const [a, b] = ["bcdfg", "hjklm"].map((random) => familyOf(`shop/long-${"x".repeat(53)}${random}`));
   expect(a).toBe(b);

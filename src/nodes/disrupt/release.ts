@@ -26,6 +26,8 @@ export interface Spare {
   readonly isAwaited: boolean;
   /** Another move, or a waiting pod, has been planned onto it. */
   readonly isPromised: boolean;
+  /** A responder has yet to clean up for a node that it was to replace, and so a copy may still be on its way. */
+  readonly isRetreating: boolean;
 }
 
 /** For evicted pods to be made again and placed. */
@@ -35,13 +37,14 @@ const retreatMs = 120_000;
 
 /** A replacement that serves joins its pool. One that does not is removed, whatever the pool's policy and budgets. */
 export function nextReleaseStep(spare: Spare): "wait" | "keep" | "remove" {
-  const { spareForMs, hasReplaced, isOfSizedPool, isEmpty, isAwaited, isPromised } = spare;
+  const { spareForMs, hasReplaced, isOfSizedPool, isEmpty, isAwaited, isPromised, isRetreating } = spare;
   if (hasReplaced) {
     if (isAwaited && spareForMs < arrivalMs) return "wait";
     return isEmpty && !isPromised && !isOfSizedPool ? "remove" : "keep";
   }
-  if (isEmpty && !isPromised) return "remove";
-  return spareForMs < retreatMs ? "wait" : "keep";
+  const isUnused = isEmpty && !isPromised;
+  if (spareForMs < retreatMs && (isRetreating || !isUnused)) return "wait";
+  return isUnused ? "remove" : "keep";
 }
 
 /** Ends what moves leave behind: their replacements' special standing, and the Handovers of nodes that are gone. */
@@ -62,6 +65,8 @@ export class Release {
     const unbound = spares.length > 0 ? context.list(Pod, { fields: { "spec.nodeName": "" } }) : [];
     const unboundKeys = new Set(unbound.map(({ metadata }) => keyOf(metadata)));
     const waiting = new Set([...unboundKeys].map(familyOf));
+    const handovers = context.list(Handover);
+    const asking = new Set(handovers.map(({ metadata }) => controllerOf(metadata)?.name));
 
     await inParallel(spares, async ({ pool, member }) => {
       const { name, claim, node, pods } = member;
@@ -77,10 +82,11 @@ export class Release {
           pods.length === 0 && (!node || standingsOf([{ claim, node, pods }], context).get(name)?.empty === true),
         isAwaited: heldFor(claim).some((pod) => waiting.has(familyOf(pod))),
         isPromised: promised.has(name) || (plannedPodsOf(claim) ?? []).some((pod) => unboundKeys.has(pod)),
+        isRetreating: replacedBy(claim).some((original) => asking.has(original)),
       });
       if (step !== "wait") await end(member, step, context);
     });
-    const orphans = context.list(Handover).filter(({ metadata }) => {
+    const orphans = handovers.filter(({ metadata }) => {
       const owner = controllerOf(metadata);
       if (owner?.kind !== NodeClaim.kind || metadata.deletionTimestamp) return false;
       return context.get(NodeClaim, owner.name)?.metadata.uid !== owner.uid;

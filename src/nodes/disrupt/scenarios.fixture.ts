@@ -19,13 +19,14 @@ export const namesOf = (objects) => objects.map(({ metadata }) => metadata.name)
 
 /**
  * The nodes operator on a real control plane, and the responder `copier`. That moves the pod `X-1` and its local volume
- * as a database would: it starts `X-2` elsewhere, and then deletes the original. `script[X]` can answer in its place.
+ * as a database would: it starts `X-2` elsewhere, and then deletes the original. `script[X]` can answer in its place,
+ * and `lags[X]` runs before it cleans up.
  */
 export async function startScenarios(operate?) {
   const cluster = await startNodesCluster(operate);
   const { client } = cluster;
   const ending = new AbortController();
-  const script = {};
+  const [script, lags] = [{}, {}];
   const history = [];
   const moveHooks = new Map();
   const watching = (async () => {
@@ -64,6 +65,7 @@ export async function startScenarios(operate?) {
       return { completed: "moved" };
     },
     async cleanUp(handover) {
+      await lags[poolOf(handover)]?.();
       const original = await client.get(Pod, { name: handover.spec.pod.name });
       if (original && !original.metadata.deletionTimestamp) await client.delete(Pod, { name: `${poolOf(handover)}-2` });
     },
@@ -143,6 +145,8 @@ export async function startScenarios(operate?) {
     ...cluster,
     pool,
     script,
+    lags,
+    storePod,
     localVolume,
     /** Waits until the claim says that this holds it. */
     heldBy: (name, reason) =>
