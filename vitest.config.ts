@@ -13,9 +13,16 @@ const onClusters = (name: string, groupOrder: number) => ({
   sequence: { groupOrder },
 });
 
-const unit = {
-  name: "unit",
-  include: ["src/**/*.test.ts"],
+/** Whole operators on simulated nodes. Each file takes over a minute, and `npm test` has ten. */
+const operatorSuites = [
+  "src/cli/pool.test.ts",
+  "src/nodes/disrupt/controller.test.ts",
+  "src/nodes/lifecycle/controllers.test.ts",
+  "src/nodes/operator.test.ts",
+  "src/postgres/access/access.test.ts",
+];
+
+const sideBySide = {
   // Many files spend their time waiting for a real server, so even two cores are best used by three.
   maxWorkers: Math.max(3, availableParallelism() - 1),
   testTimeout: minutes(8),
@@ -25,7 +32,8 @@ const unit = {
 export default defineConfig({
   test: {
     projects: [
-      { test: unit },
+      { test: { ...sideBySide, name: "unit", include: ["src/**/*.test.ts"], exclude: operatorSuites } },
+      { test: { ...sideBySide, name: "operators", include: operatorSuites } },
       { test: onClusters("smoke", 1) },
       { test: { ...onClusters("e2e", 2), globalSetup: "test/e2e/global-setup.ts" } },
       { test: onClusters("long", 3) },
