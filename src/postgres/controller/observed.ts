@@ -53,10 +53,15 @@ export function instancesOf(
     const wantedPod = podOf(cluster, order, runtimeImage);
     const agentImage = pod?.metadata.annotations?.[agentImageAnnotation] ?? runtimeImage;
     const oldAgent = agentImage !== runtimeImage;
-    const digest = (oldAgent ? podOf(cluster, order, agentImage) : wantedPod).metadata.annotations?.[
-      podDigestAnnotation
-    ];
-    const outdated = pod !== undefined && pod.metadata.annotations?.[podDigestAnnotation] !== digest;
+    const digestFor = (sharing: boolean): string | undefined => {
+      const draft =
+        oldAgent || sharing !== order.sharing ? podOf(cluster, { ...order, sharing }, agentImage) : wantedPod;
+      return draft.metadata.annotations?.[podDigestAnnotation];
+    };
+    const digest = pod?.metadata.annotations?.[podDigestAnnotation];
+    // It may have got a node of its own just as it was allowed to share one.
+    const cameAlone = order.sharing && pod?.spec?.nodeName !== undefined && digest === digestFor(false);
+    const outdated = pod !== undefined && !cameAlone && digest !== digestFor(order.sharing);
     const report = pod && reportOf(pod);
     const duty = id === record?.primary ? "serving" : "streaming";
     const healthy = isReady(pod) && report?.state === duty && report.epoch === record?.epoch;
