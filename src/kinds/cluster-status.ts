@@ -19,7 +19,7 @@ export const clusterStatus = z.object({
     z.object({
       instance: z.string(),
       node: z.string(),
-      /** Handover, Eviction, DrainTaint, NodeDown or Spot. */
+      /** Handover, Eviction, DrainTaint, NodeDown, NoRoom or Spot. */
       cause: z.string(),
       /** The UID of the Handover. */
       handover: z.string().optional(),

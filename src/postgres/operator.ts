@@ -6,6 +6,7 @@ import { catalogCheckers, specValidators } from "./admission.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { Lulls } from "./controller/lulls.ts";
 import { reconcile } from "./controller/reconcile.ts";
+import { Spacing } from "./controller/spacing.ts";
 import { Turns } from "./controller/turns.ts";
 import { evictionWebhook } from "./handover/eviction.ts";
 import { postgresResponder } from "./handover/responder.ts";
@@ -14,7 +15,7 @@ import { poolers } from "./pooler/controller.ts";
 
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
-  const pacing = { turns: new Turns(), lulls: new Lulls() };
+  const pacing = { turns: new Turns(), lulls: new Lulls(), spacing: new Spacing() };
   const clusters = controller(Cluster, {
     owns: ownedKinds,
     reads: readKinds,

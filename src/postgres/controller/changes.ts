@@ -14,7 +14,7 @@ import { fenceChange, hibernationChanges } from "./suspension.ts";
 import { nextReplacement, nextRestart, reasonToReplace } from "./updates.ts";
 
 /** What the operator does next. The changes are independent, so one that fails holds up no other. */
-export function nextChanges(scene: Scene, { hasTurn = true } = {}): Change[] {
+export function nextChanges(scene: Scene, { hasTurn = true, mayLeave = true } = {}): Change[] {
   const { cluster, record, instances } = scene;
   const intent = intentOf(scene, nextMoves(scene));
   // A node autoscaler must not count on an operator that will not act.
@@ -34,10 +34,11 @@ export function nextChanges(scene: Scene, { hasTurn = true } = {}): Change[] {
   const serial = Math.max(record.lastSerial, ...instances.map((instance) => instance.serial)) + 1;
   const missing = staying(record, instances).length < wanted;
   const update = (intent.moving ? undefined : nextReplacement(scene, hasTurn)) ?? nextRestart(scene);
+  const departure = mayLeave ? intent.switchover : undefined;
   const next =
     fenceChange(scene) ??
     (membership && ({ do: "record", ...membership } as const)) ??
-    steerSwitchover(scene, intent.moving ? intent.switchover : update?.switchover) ??
+    steerSwitchover(scene, intent.moving ? departure : update?.switchover) ??
     intent.changes.find((change) => change.do === "record") ??
     (missing ? ({ do: "create-claim", serial, ...intent.spare } as const) : update?.change);
   return next ? [next, ...besides] : besides;

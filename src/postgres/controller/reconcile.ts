@@ -6,6 +6,7 @@ import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { hasCredentials } from "../access/status.ts";
 import { authorityData } from "../authority-object.ts";
+import { hasBegun } from "../handover/heir.ts";
 import { reportMoves } from "../handover/report.ts";
 import { isDown } from "../handover/scene.ts";
 import { survey } from "../handover/survey.ts";
@@ -22,6 +23,7 @@ import { metadataFor } from "./objects.ts";
 import { instancesOf, type Observed } from "./observed.ts";
 import { createClaim, passOnMetadata, perform, upkeep } from "./perform.ts";
 import { unschedulableMs, withPlacement } from "./placement.ts";
+import type { Spacing } from "./spacing.ts";
 import { failoverReadiness, statusOf, type Verdict, verdictOn } from "./status.ts";
 import { hibernationProgress, pausedReason } from "./suspension.ts";
 import type { Turns } from "./turns.ts";
@@ -33,7 +35,7 @@ export async function reconcile(
   stored: Stored<Cluster>,
   context: ClusterContext,
   runtimeImage: string,
-  { turns, lulls }: { readonly turns: Turns; readonly lulls: Lulls },
+  { turns, lulls, spacing }: { readonly turns: Turns; readonly lulls: Lulls; readonly spacing: Spacing },
 ): Promise<Report> {
   const { cluster, faults } = admit(stored, context);
   // Nothing is made from a faulty spec, but instances that exist are looked after.
@@ -75,7 +77,12 @@ export async function reconcile(
   const blocked =
     (faults.length + kept.failures.length > 0 || !hasCredentials(cluster)) && record.systemId === undefined;
   const turn = turns.ask(observed, now.getTime());
-  const changes = nextChanges(observed, { hasTurn: turn === "granted" }).filter(
+  const leaving = moves.find(({ step, request }) => step.do === "switch-over" && request.deadlineMs === undefined);
+  const stayMs =
+    leaving && !hasBegun(record)
+      ? spacing.remainingMs(stored.metadata.uid, leaving.request.node, performance.now())
+      : 0;
+  const changes = nextChanges(observed, { hasTurn: turn === "granted", mayLeave: stayMs === 0 }).filter(
     (change) => !(blocked && change.do === "create-pod"),
   );
   const done = await outcomeOf(changes.map((change) => perform(change, cluster, object, context)));
@@ -84,7 +91,7 @@ export async function reconcile(
   const failures = [...faults, ...kept.failures, ...done.failures, ...passedOn.failures];
   const waitsForNode = instances.some(({ pod }) => unschedulableMs(pod, now) !== undefined);
   const verdict = verdictOn(observed, failures, now);
-  const soon = kept.raced || done.raced || verdict.passing;
+  const soon = stayMs > 0 || kept.raced || done.raced || verdict.passing;
   const nodeIsDown = instances.some((instance) => isDown(observed, instance));
   const unhurried = failures.length > 0 || turn || nodeIsDown ? "10s" : "1h";
   const again = soon ? "500ms" : moves.length > 0 ? "2s" : waitsForNode ? "5s" : unhurried;

@@ -3,6 +3,7 @@ import { changesIn, observe, type Sketch } from "../controller/scene.fixture.ts"
 import { intentOf } from "./move-changes.ts";
 import { nextMoves } from "./next-move.ts";
 import { offerOf } from "./offer.ts";
+import { requestsOf } from "./requests.ts";
 
 const asked = { asked: {} };
 const soon = (seconds: number) => ({ asked: { deadlineMs: seconds * 1000 } });
@@ -19,6 +20,7 @@ describe("a lone instance", () => {
     expect(changesIn({ ...moving, ids: "ab", each: { a: asked, b: { healthy: false } } })).toEqual([]);
     expect(changesIn({ ...moving, ids: "ab", record: { quorum: { voters: ["b"], acks: 0 } } })).toEqual([]);
     expect(changesIn({ ...moving, ids: "ab" })).toEqual(["b takes over from a, which leaves a"]);
+    expect(changesIn({ ...moving, ids: "ab" }, { mayLeave: false })).toEqual([]);
     const quorum = { voters: ["a"], acks: 1 };
     expect(changesIn({ ...moving, ids: "ab", record: { primary: "b", quorum, enabled: quorum } })).toEqual([
       "a is replaced",
@@ -149,6 +151,22 @@ describe("one of several instances", () => {
     expect(changesIn({ local: true, each: { b: down, c: down } })).toEqual(["create-claim 4"]);
     expect(changesIn({ local: true, ids: "abcd", each: { b: down, c: down, d: { healthy: false } } })).toEqual([]);
     expect(changesIn({ local: true, ids: "abcd", each: { b: down, c: down } })).toEqual(["c is replaced"]);
+  });
+
+  it("is replaced when its node has long had no room for it, but never given up before that", () => {
+    const causesAfter = (minutes, local = true) => {
+      const scene = observe({ local, each: { b: { homeless: true, site: { node: "b" } } } });
+      const lastTransitionTime = new Date(0).toISOString();
+      scene.instances[1].pod.status.conditions = [
+        { type: "PodScheduled", status: "False", reason: "Unschedulable", lastTransitionTime },
+      ];
+      return requestsOf(scene, scene.sites, [], new Date(minutes * 60_000)).map(({ cause }) => cause);
+    };
+    expect([causesAfter(4), causesAfter(5), causesAfter(5, false)]).toEqual([[], ["NoRoom"], []]);
+    const b = { asked: { cause: "NoRoom" }, homeless: true } as const;
+    expect(changesIn({ local: true, each: { b } })).toEqual(["create-claim 4"]);
+    expect(changesIn({ local: true, ids: "abcd", each: { b } })).toEqual(["b is replaced"]);
+    expect(changesIn({ local: true, ids: "abcd", each: { b, d: { homeless: true } } })).toEqual([]);
   });
 
   it("is not moved while it is fenced, or the Cluster is paused", () => {

@@ -92,7 +92,7 @@ interface Footing {
   readonly leftMs: number;
 }
 
-function footingOf(scene: Scene, { instance, deadlineMs }: Request): Footing {
+function footingOf(scene: Scene, { instance, deadlineMs, cause }: Request): Footing {
   const { cluster, record, settings } = scene;
   const wanted = cluster.spec.instances;
   const spare = spareOf(scene);
@@ -104,7 +104,8 @@ function footingOf(scene: Scene, { instance, deadlineMs }: Request): Footing {
   // What is down is replaced one for one, even if another is down too.
   const madeUpFor =
     others >= wanted || (isDown(scene, instance) && spare !== undefined && inStep(scene).includes(spare));
-  const dispensable = others - 1 >= Math.max(1, acks);
+  // If its replacement finds no room either, the spec may be at fault, and undoing that should bring it back.
+  const dispensable = cause !== "NoRoom" && others - 1 >= Math.max(1, acks);
   // To share a node is tried before a refusal.
   const homeless = spare && ((whole && dispensable) || !spare.mustShare) ? scene.homeless.get(spare.id) : undefined;
   // A spare that leads already cannot be taken back, and its own move waits for this one to end.

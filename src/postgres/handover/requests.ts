@@ -1,6 +1,7 @@
 import type { Stored } from "../../kube/kind.ts";
 import { type Handover, trueCondition } from "../../sdk/index.ts";
 import type { Instance, Observed } from "../controller/observed.ts";
+import { unschedulableMs } from "../controller/placement.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import { moveAnnotations } from "./annotations.ts";
 import { shunsSpot } from "./avoidance.ts";
@@ -18,7 +19,7 @@ const downForGoodMs = 300_000;
 export interface Request {
   readonly instance: Instance;
   readonly node: string;
-  readonly cause: "Handover" | "Eviction" | "DrainTaint" | "NodeDown" | "Spot";
+  readonly cause: "Handover" | "Eviction" | "DrainTaint" | "NodeDown" | "NoRoom" | "Spot";
   /** The UID of the Handover. */
   readonly handover?: string | undefined;
   /** When the node goes whatever the answer. */
@@ -59,8 +60,11 @@ export function requestsOf(
     if (site.drainTaint) return [{ instance, node, cause: "DrainTaint" }];
     // Nothing removes a dead node while a claim pins it.
     const downMs = now.getTime() - (site.downSinceMs ?? Infinity);
-    if (site.local && instance.pod && instance.id !== record.primary && downMs >= downForGoodMs) {
-      return [{ instance, node, cause: "NodeDown" }];
+    const isPinnedReplica = site.local && instance.pod && instance.id !== record.primary;
+    if (isPinnedReplica && downMs >= downForGoodMs) return [{ instance, node, cause: "NodeDown" }];
+    // Another pod can take its room while its pod is being replaced, and no new node would help.
+    if (isPinnedReplica && (unschedulableMs(instance.pod, now) ?? 0) >= downForGoodMs) {
+      return [{ instance, node, cause: "NoRoom" }];
     }
     // After a scale-down, a replica that is on spot too must be gone first, or it would pass for the replacement.
     const onSpot = instances.filter(({ id }) => sites.get(id)?.spot);

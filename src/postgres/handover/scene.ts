@@ -22,8 +22,10 @@ export function siteIn({ sites }: Pick<Scene, "sites">, { id }: Instance): Site 
   return sites.get(id) ?? nowhere;
 }
 
+/** Whether its node keeps it from running. */
 export function isDown(scene: Scene, instance: Instance): boolean {
-  return siteIn(scene, instance).downSinceMs !== undefined && !instance.healthy;
+  const isShutOut = requestFor(scene, instance)?.cause === "NoRoom";
+  return (isShutOut || siteIn(scene, instance).downSinceMs !== undefined) && !instance.healthy;
 }
 
 export function requestFor({ requests }: Scene, { id }: Instance): Request | undefined {
