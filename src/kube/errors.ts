@@ -17,6 +17,14 @@ export function isApiError(error: unknown, ...codes: readonly number[]): error i
   return error instanceof ApiError && codes.includes(error.code);
 }
 
+/** A call that got no answer. */
+export class TransportError extends Error {}
+
+/** Whether the same call may well succeed a moment later. */
+export function mayPass(error: unknown): boolean {
+  return error instanceof TransportError || isApiError(error, 409, 429, 500, 502, 503, 504);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

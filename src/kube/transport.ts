@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { checkServerIdentity } from "node:tls";
 import type { Connection } from "./connection.ts";
-import { ApiError, codeOf, messageOf } from "./errors.ts";
+import { ApiError, codeOf, messageOf, TransportError } from "./errors.ts";
 
 export interface CallOptions {
   readonly signal?: AbortSignal;
@@ -52,7 +52,9 @@ export class Transport {
       call.signal?.throwIfAborted();
       if (error instanceof ApiError) throw error;
       const why = messageOf(deadline.signal.reason ?? error) || String(codeOf(error));
-      throw new Error(`${call.method ?? "GET"} ${this.#connection.server}${call.path}: ${why}`, { cause: error });
+      throw new TransportError(`${call.method ?? "GET"} ${this.#connection.server}${call.path}: ${why}`, {
+        cause: error,
+      });
     } finally {
       clearTimeout(timer);
       call.signal?.removeEventListener("abort", forward);

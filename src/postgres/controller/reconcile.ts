@@ -1,13 +1,14 @@
 import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterNames, clusterPhases, hibernationCondition } from "../../kinds/cluster-names.ts";
 import { isPaused } from "../../kinds/cluster-operations.ts";
-import { messageOf } from "../../kube/errors.ts";
+import { mayPass, messageOf } from "../../kube/errors.ts";
 import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { hasCredentials } from "../access/status.ts";
 import { authorityData } from "../authority-object.ts";
 import { hasBegun } from "../handover/heir.ts";
 import { reportMoves } from "../handover/report.ts";
+import { hasTime } from "../handover/requests.ts";
 import { isDown } from "../handover/scene.ts";
 import { survey } from "../handover/survey.ts";
 import { type Authority, firstAuthority, parseAuthority, revised } from "../protocol/authority.ts";
@@ -50,7 +51,7 @@ export async function reconcile(
   const settings = withAcknowledgers(asked, cluster, ownedObjects(cluster, Pod, context), context);
   const [opening] = await Promise.allSettled([openAuthority(cluster, settings, context)]);
   if (opening.status === "rejected") {
-    if (isApiError(opening.reason, 409)) throw opening.reason;
+    if (mayPass(opening.reason)) throw opening.reason;
     const phase = cluster.status?.systemID ? clusterPhases.unrecoverable : clusterPhases.cannotCreate;
     return { ...reportOf(cluster, { phase, why: messageOf(opening.reason) }, context), again: "10s" };
   }
@@ -77,7 +78,7 @@ export async function reconcile(
   const blocked =
     (faults.length + kept.failures.length > 0 || !hasCredentials(cluster)) && record.systemId === undefined;
   const turn = turns.ask(observed, now.getTime());
-  const leaving = moves.find(({ step, request }) => step.do === "switch-over" && request.deadlineMs === undefined);
+  const leaving = moves.find(({ step, request }) => step.do === "switch-over" && hasTime(request));
   const stayMs =
     leaving && !hasBegun(record)
       ? spacing.remainingMs(stored.metadata.uid, leaving.request.node, performance.now())

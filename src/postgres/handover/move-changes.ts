@@ -35,7 +35,9 @@ export function intentOf(scene: Scene, moves: readonly Move[]): Intent {
 }
 
 /** A replacement need not wait again for a kind of node that did not come for the original. */
-function concessionsOf({ claim }: Instance): Record<string, string> {
+function concessionsOf({ claim, pod }: Instance): Record<string, string> {
+  // One that is stuck at its volume's node never asked for another.
+  if (!pod?.spec?.nodeName) return {};
   const inherited: readonly string[] = [sharesNodeAnnotation, moveAnnotations.acceptsSpot];
   return Object.fromEntries(
     Object.entries(claim.metadata.annotations ?? {}).filter(([key]) => inherited.includes(key)),

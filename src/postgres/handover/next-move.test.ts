@@ -169,6 +169,25 @@ describe("one of several instances", () => {
     expect(changesIn({ local: true, ids: "abcd", each: { b, d: { homeless: true } } })).toEqual([]);
   });
 
+  it("without room, passes on no leave to share a node, and holds up no instance beside it", () => {
+    const claimAnnotations = { "amarre.dev/shares-node": "true" };
+    const shutOut = { asked: { cause: "NoRoom" }, homeless: true, site: { node: "b" }, claimAnnotations } as const;
+    const inherited = (b) => {
+      const scene = observe({ local: true, each: { b } });
+      return intentOf(scene, nextMoves(scene)).spare.annotations;
+    };
+    expect([inherited(shutOut), inherited({ ...asked, claimAnnotations })]).toEqual([{}, claimAnnotations]);
+    const beside = { site: { node: "b" } };
+    expect(changesIn({ local: true, ids: "abcd", each: { b: shutOut, d: beside } })).toEqual(["b is replaced"]);
+  });
+
+  it("gets another spare when the first cannot run either", () => {
+    const shutOut = { asked: { cause: "NoRoom" }, homeless: true } as const;
+    expect(changesIn({ local: true, ids: "abcd", each: { b: shutOut, d: shutOut } })).toEqual([
+      "d is a spare that cannot run",
+    ]);
+  });
+
   it("is not moved while it is fenced, or the Cluster is paused", () => {
     expect(steps({ record: { fenced: ["b"] }, each: { b: soon(30) } })).toEqual(["b refuse: b is fenced"]);
     const annotations = { "cnpg.io/reconciliationLoop": "disabled" };

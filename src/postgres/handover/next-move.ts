@@ -159,6 +159,9 @@ function standbyStep(scene: Scene, { instance }: Request, footing: Footing): Mov
   const release = { do: "release", why: `${name} restarts on another node with its volume` } as const;
   if (!copies) return whole || leftMs < Infinity || isDown(scene, instance) ? release : undefined;
   if (covered) return { do: "retire", early: false, why: `${name} is replaced` };
+  if (spareOf(scene)?.id === instance.id && isDown(scene, instance)) {
+    return { do: "retire", early: false, why: `${name} is a spare that cannot run` };
+  }
   if (noRoom !== undefined && whole && dispensable) {
     return { do: "retire", early: true, why: `${name} is given up before it is replaced, since ${noRoom}` };
   }

@@ -26,6 +26,11 @@ export interface Request {
   readonly deadlineMs?: number | undefined;
 }
 
+/** Whether its node is known to wait. A taint or an eviction may stand for a deadline that it does not state. */
+export function hasTime({ cause, deadlineMs }: Request): boolean {
+  return cause === "Handover" && deadlineMs === undefined;
+}
+
 /** The Cluster whose instance has this name. */
 export function clusterOf(instanceName: string): string {
   return instanceName.replace(/-\d+$/, "");

@@ -34,7 +34,10 @@ export function requestFor({ requests }: Scene, { id }: Instance): Request | und
 
 export function isLeaving(scene: Scene, instance: Instance): boolean {
   const { node, leaving } = siteIn(scene, instance);
-  return leaving || scene.requests.some((request) => request.node === node);
+  // A node that has no room for one instance serves the others as well as ever.
+  const concerns = (request: Request): boolean =>
+    request.cause === "NoRoom" ? request.instance.id === instance.id : request.node === node;
+  return leaving || scene.requests.some(concerns);
 }
 
 /** The newest instance, while there are more than the spec asks for. */
