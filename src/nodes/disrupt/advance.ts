@@ -5,13 +5,17 @@ import { Node } from "../../kube/generated/core.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 import type { Stored } from "../../sdk/index.ts";
 import { inParallel } from "../in-parallel.ts";
+import { Allowance } from "./allowance.ts";
 import { cancelMove } from "./cancel.ts";
 import { nextInQueue, type Plans } from "./decide.ts";
 import { type Hold, type Member, moveOf, type PoolFleet } from "./fleet.ts";
+import { isVoluntary } from "./held-room.ts";
 import type { DisruptionMetrics } from "./metrics.ts";
 import type { DisruptionContext } from "./observe.ts";
 import { amend } from "./start.ts";
 import { awaitsCheck, checker } from "./verify.ts";
+
+const closed: Hold = { reason: "BudgetExhausted", message: "its pool's budgets closed before it could be emptied" };
 
 /** The steps of a move that need the whole fleet in view: its turn in the budget, and the check after tainting. */
 export class Advance {
@@ -28,9 +32,8 @@ export class Advance {
   /** Returns whether any move changed. */
   async dequeue(nowMs: number): Promise<boolean> {
     const { start, giveUp } = nextInQueue(this.#fleets, nowMs);
-    const hold = { reason: "BudgetExhausted", message: "its pool's budgets closed before its turn came" };
     await inParallel(start, (member) => this.#enter(member, "Replacing"));
-    await inParallel(giveUp, (member) => this.#cancel(member, hold));
+    await inParallel(giveUp, (member) => this.#cancel(member, closed));
     return start.length + giveUp.length > 0;
   }
 
@@ -46,7 +49,7 @@ export class Advance {
     const verdictOn = checker(await plans(snapshot, { mode: "provision" }), snapshot, members);
     let hasChanged = false;
     await inParallel(checked, async (member) => {
-      const verdict = verdictOn(member);
+      const verdict = this.#isOutOfBudget(member, nowMs) ? closed : verdictOn(member);
       if (verdict === "wait") return;
       hasChanged = true;
       if (verdict !== "go") return this.#cancel(member, verdict);
@@ -56,6 +59,16 @@ export class Advance {
       await this.#enter(member, "HandingOver");
     });
     return hasChanged;
+  }
+
+  /** A replacement takes minutes, in which a schedule may begin or another node fail. */
+  #isOutOfBudget(member: Member, nowMs: number): boolean {
+    const [fleet, reason = ""] = [this.#fleetOf(member), moveOf(member)?.reason];
+    return fleet !== undefined && isVoluntary(reason) && new Allowance(fleet, nowMs).isClosedTo(member, reason);
+  }
+
+  #fleetOf(member: Member): PoolFleet | undefined {
+    return this.#fleets.find(({ members }) => members.includes(member));
   }
 
   async #uncordon(member: Member | undefined): Promise<void> {
@@ -72,7 +85,7 @@ export class Advance {
   }
 
   #cancel(member: Member, hold: Hold): Promise<void> {
-    const pool = this.#fleets.find(({ members }) => members.includes(member))?.pool;
+    const pool = this.#fleetOf(member)?.pool;
     return this.#change(member, (claim) => cancelMove({ claim, pool }, hold, this.#metrics, this.#context));
   }
 

@@ -18,12 +18,13 @@ export class Allowance {
     const { members } = fleet;
     const names = new Set(members.map(({ claim }) => claim.metadata.name));
     // Replacements would otherwise raise a percentage while the nodes that they replace still stand or drain.
+    const isExtra = ({ claim }: Member): boolean => replacedBy(claim).some((name) => names.has(name));
     const counted = members.filter(
-      ({ claim }) => trueCondition(claim, "Initialized") && !replacedBy(claim).some((name) => names.has(name)),
+      (member) => trueCondition(member.claim, "Initialized") && (!isExtra(member) || member.pods.length > 0),
     );
     this.#fleet = fleet;
     this.#nowMs = nowMs;
-    this.#nodes = counted.length;
+    this.#nodes = counted.filter((member) => !isExtra(member)).length;
     this.#going = counted.filter(isGoing).length;
     this.#down = counted.filter((member) => !isGoing(member) && !isReady(member)).length;
     this.#queued = counted.filter((member) => isInPhase(member, "Queued")).length;
@@ -65,6 +66,11 @@ export class Allowance {
   allows(member: Member, reason: VoluntaryReason): boolean {
     const ahead = isInPhase(member, "Queued") ? 0 : this.#queued;
     return this.whole(reason) > this.#going + ahead + (isReady(member) ? this.#down : 0);
+  }
+
+  /** Whether the node could not go even if it were the only one. */
+  isClosedTo(member: Member, reason: VoluntaryReason): boolean {
+    return this.whole(reason) <= (isReady(member) ? this.#down : 0);
   }
 
   take(member: Member): void {

@@ -156,6 +156,40 @@ describe.concurrent("disruption", () => {
     expect([Math.min(...standing), Math.max(...standing), pool.everLaunched()]).toEqual([2, 3, 4]);
   });
 
+  test("a fixed pool's surge node that is in use outlasts a pause, and serves the next try", async ({ expect }) => {
+    const pool = await cluster.pool("surged", { replicas: 1 });
+    await pool.atRest(1);
+    const old = await pool.withStore();
+    const pause = (value) => pool.edit({ metadata: { annotations: { [moveAnnotations.paused]: value } } });
+    cluster.script.surged = (_, copy) => copy && { working: "still copying" };
+    await pool.drift();
+    await pool.running(2);
+    const surge = namesOf(await pool.nodes()).find((name) => name !== old);
+    await pool.deploy(1, { cpu: "10m" }, { nodeName: surge }, "surged-guest");
+    await pool.running(1, "surged-guest");
+    await pause("true");
+    await cluster.heldBy(old, "Paused");
+    await eventually("the responder to clean up", async () => (await pool.handovers()).length === 0);
+    cluster.script.surged = undefined;
+    await pause(null);
+    expect(namesOf(await pool.atRest(1, isNew))).toEqual([surge]);
+    expect(pool.everLaunched()).toBe(2);
+  });
+
+  test("a move is called off when its budget closes while the replacement starts", async ({ expect }) => {
+    const pool = await cluster.pool("frozen", neverConsolidated);
+    await pool.deploy(1, { cpu: "1" });
+    const [old] = namesOf(await pool.atRest(1));
+    await pool.edit({ spec: { template: { spec: { startupTaints: [{ key: "slow", effect: "NoSchedule" }] } } } });
+    const starting = await eventually("a replacement that waits for its taint to go", async () =>
+      (await pool.nodes()).find(({ metadata: { name, labels } }) => name !== old && labels[nodeLabels.registered]),
+    );
+    await pool.edit({ spec: budgetOf("0") });
+    await cluster.client.patch(Node, { name: starting.metadata.name }, { spec: { taints: [] } });
+    expect(await cluster.eventOn(old, "DisruptionCancelled")).toContain("budgets closed");
+    expect(namesOf(await pool.atRest(1))).toEqual([old]);
+  });
+
   test("nodes that never get Ready stop the roll at the first, and nothing is left behind", async ({ expect }) => {
     const annotations = { [moveAnnotations.replacementTimeout]: "3s" };
     const pool = await cluster.pool("broken", { annotations, ...budgetOf("100%") });
@@ -267,17 +301,17 @@ describe.concurrent("disruption", () => {
   );
 
   test("a copy that comes after its move was called off has no node bought for it", async ({ expect }) => {
-    const pool = await cluster.pool("late", neverConsolidated);
+    const pool = await cluster.pool("tardy", neverConsolidated);
     const old = await pool.withStore();
-    cluster.script.late = () => ({ refused: "a replica lags", retryAfter: "1h" });
+    cluster.script.tardy = () => ({ refused: "a replica lags", retryAfter: "1h" });
     let copying: Promise<unknown> | undefined;
     async function copyLate() {
       await cluster.heldBy(old, "HandoverRefused");
       await sleep(3000);
-      await cluster.storePod("late", "late-2");
+      await cluster.storePod("tardy", "tardy-2");
       await pool.running(2);
     }
-    cluster.lags.late = () => (copying ??= copyLate());
+    cluster.lags.tardy = () => (copying ??= copyLate());
     await pool.drift();
     await eventually("the responder to clean up", () => copying?.then(() => true));
     expect(pool.everLaunched()).toBe(2);

@@ -173,6 +173,20 @@ describe("budgets", () => {
     expect((await decided(machines, budgets({ nodes: "50%" }))).going).toEqual([]);
   });
 
+  test("a replacement that serves pods uses up the budget when it is down", async () => {
+    const metadata = { annotations: { [moveAnnotations.replaces]: "a" } };
+    const draining = machine("a", small, [2], { metadata: { deletionTimestamp: ago(0) } });
+    const goingBeside = async (cores) => {
+      const machines = [
+        draining,
+        machine("b", small, [2], expired),
+        machine("new", small, cores, { metadata, ready: false }),
+      ];
+      return (await decided(machines, budgets({ nodes: "2" }))).going;
+    };
+    expect([await goingBeside([]), await goingBeside([1])]).toEqual([["b Expired"], []]);
+  });
+
   test("nodes that only pay off together are queued, and take their turns", async () => {
     const objects = { ...budgets({ nodes: "1" }), types: [small, type("double", 4, 16, 0.15)] };
     const { going, launched } = await decided([machine("a", small, [2]), machine("b", small, [2])], objects);
@@ -195,6 +209,19 @@ describe("a roll", () => {
     const old = many(3, (name) => machine(name, small, [2], drifted));
     expect(await decided(old, unbounded)).toMatchObject({ going: ["n0 Drifted"], held: { n1: "RollStarting" } });
     expect((await decided([...old, fresh("new")], unbounded)).going).toHaveLength(3);
+  });
+
+  test("starts with one node of a fixed pool, however often another pool's are planned again", async () => {
+    const labels = { [nodeLabels.nodePool]: "fixed" };
+    const fixed = pool("fixed", {}, { replicas: 3, disruption: { budgets: [{ nodes: "100%" }] } });
+    const machines = [
+      ...many(3, (name) => machine(name, small, [2], { ...drifted, labels })),
+      machine("stuck", small, [2], drifted),
+    ];
+    expect(await decided(machines, { nodePools: [poolWith({}, { limits: { nodes: 1 } }), fixed] })).toMatchObject({
+      going: ["n0 Drifted"],
+      held: { n1: "RollStarting", stuck: "NoRoom" },
+    });
   });
 
   test("launches a node first when the pool would fall below its minimum, if its limit allows one", async () => {

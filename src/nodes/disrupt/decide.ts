@@ -233,10 +233,12 @@ class Round implements Decision {
   #nextToRoll(waiting: readonly Candidate[]): Candidate[] {
     const { nowMs } = this.#snapshot;
     const moving = new Map(this.#moving);
+    const proposed = this.proposals.flatMap(({ nodes }) => nodes);
+    const rolled = new Set(proposed.filter(({ reason }) => reason === "Drifted").map(({ member }) => member));
     return [...groupedBy(waiting, ({ fleet }) => fleet)].flatMap(([fleet, own]) => {
       const [stopped, isProven] = [rollHold(fleet, nowMs), isRollProven(fleet)];
       const trial = own[0]?.allowance.copy();
-      let first = fleet.members.find((member) => moveOf(member)?.reason === "Drifted")?.name;
+      let first = fleet.members.find((member) => moveOf(member)?.reason === "Drifted" || rolled.has(member))?.name;
       return own.filter((candidate) => {
         const { member, pins, allowance } = candidate;
         const reason = dueReason(candidate);

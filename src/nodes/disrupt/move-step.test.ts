@@ -128,6 +128,7 @@ test.each([
   ["is empty, and a responder never cleans up", { isEmpty: true, isRetreating: true, spareForMs: 121_000 }, "remove"],
   ["holds a copy after a rollback", {}, "wait"],
   ["goes on holding a pod after a rollback", { spareForMs: 121_000 }, "keep"],
+  ["holds a pod, in a fixed pool that will try again", { spareForMs: 121_000, awaitsRetry: true }, "wait"],
 ])("a replacement that %s", (_, spare, step) => {
   expect(nextReleaseStep({ spareForMs: 0, ...spare })).toBe(step);
 });

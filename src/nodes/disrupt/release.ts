@@ -6,7 +6,8 @@ import { controllerOf, keyOf } from "../../kube/kind.ts";
 import { Handover } from "../../sdk/index.ts";
 import { inParallel } from "../in-parallel.ts";
 import { standingsOf } from "../standing.ts";
-import { type Member, moveOf, type PoolFleet } from "./fleet.ts";
+import { dueOf, type Member, moveOf, type PoolFleet } from "./fleet.ts";
+import { isPastHandoverCap } from "./handovers.ts";
 import { familyOf, isLeaving } from "./held-room.ts";
 import { isFixed } from "./holds.ts";
 import type { DisruptionContext } from "./observe.ts";
@@ -28,6 +29,8 @@ export interface Spare {
   readonly isPromised: boolean;
   /** A responder has yet to clean up for a node that it was to replace, and so a copy may still be on its way. */
   readonly isRetreating: boolean;
+  /** It is the surge node of a fixed pool's node that is still to go. To join the pool would push a node out. */
+  readonly awaitsRetry: boolean;
 }
 
 /** For evicted pods to be made again and placed. */
@@ -37,14 +40,14 @@ const retreatMs = 120_000;
 
 /** A replacement that serves joins its pool. One that does not is removed, whatever the pool's policy and budgets. */
 export function nextReleaseStep(spare: Spare): "wait" | "keep" | "remove" {
-  const { spareForMs, hasReplaced, isOfSizedPool, isEmpty, isAwaited, isPromised, isRetreating } = spare;
+  const { spareForMs, hasReplaced, isOfSizedPool, isEmpty, isAwaited, isPromised, isRetreating, awaitsRetry } = spare;
   if (hasReplaced) {
     if (isAwaited && spareForMs < arrivalMs) return "wait";
     return isEmpty && !isPromised && !isOfSizedPool ? "remove" : "keep";
   }
   const isUnused = isEmpty && !isPromised;
   if (spareForMs < retreatMs && (isRetreating || !isUnused)) return "wait";
-  return isUnused ? "remove" : "keep";
+  return isUnused ? "remove" : awaitsRetry ? "wait" : "keep";
 }
 
 /** Ends what moves leave behind: their replacements' special standing, and the Handovers of nodes that are gone. */
@@ -54,13 +57,16 @@ export class Release {
   /** Returns whether some replacement still waits. */
   async run(fleets: readonly PoolFleet[], context: DisruptionContext): Promise<boolean> {
     const members = fleets.flatMap(({ members }) => members);
-    const leaving = members.filter(({ claim }) => isLeaving(claim)).flatMap((member) => moveOf(member) ?? []);
+    const nowMs = Date.now();
+    // A volume can hold a deleted node for months, which its replacement must not spend waiting.
+    const leaving = members
+      .filter(({ claim }) => isLeaving(claim) && !isPastHandoverCap(claim, context, nowMs))
+      .flatMap((member) => moveOf(member) ?? []);
     const named = new Set(leaving.flatMap(({ replacements = [] }) => replacements));
     const promised = new Set(leaving.flatMap(({ destinations = [] }) => destinations.map(({ node }) => node)));
     const isSpare = ({ claim }: Member): boolean =>
       replacedBy(claim).length > 0 && !named.has(claim.metadata.name) && !claim.metadata.deletionTimestamp;
     const spares = fleets.flatMap(({ pool, members }) => members.filter(isSpare).map((member) => ({ pool, member })));
-    const nowMs = Date.now();
     this.#spareSinceMs = new Map(spares.map(({ member: { name } }) => [name, this.#spareSinceMs.get(name) ?? nowMs]));
     const unbound = spares.length > 0 ? context.list(Pod, { fields: { "spec.nodeName": "" } }) : [];
     const unboundKeys = new Set(unbound.map(({ metadata }) => keyOf(metadata)));
@@ -83,6 +89,7 @@ export class Release {
         isAwaited: heldFor(claim).some((pod) => waiting.has(familyOf(pod))),
         isPromised: promised.has(name) || (plannedPodsOf(claim) ?? []).some((pod) => unboundKeys.has(pod)),
         isRetreating: replacedBy(claim).some((original) => asking.has(original)),
+        awaitsRetry: isFixed(pool) && originals.some((original) => original && dueOf(original, nowMs)),
       });
       if (step !== "wait") await end(member, step, context);
     });

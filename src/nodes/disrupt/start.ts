@@ -5,7 +5,7 @@ import { NodePool } from "../../kinds/node-pool.ts";
 import { keyOf } from "../../kube/kind.ts";
 import { sumOf } from "../../planner/collections.ts";
 import type { Launch } from "../../planner/result.ts";
-import { isApiError, type Stored } from "../../sdk/index.ts";
+import { isApiError, type Stored, trueCondition } from "../../sdk/index.ts";
 import { fixedLaunches } from "../fixed/launch.ts";
 import { inParallel } from "../in-parallel.ts";
 import type { Market } from "../market.ts";
@@ -14,6 +14,8 @@ import { newId } from "./asking.ts";
 import type { Proposal } from "./decide.ts";
 import { dueOf, type Hold, hourlyPriceOf, type Member } from "./fleet.ts";
 import type { DisruptionContext } from "./observe.ts";
+import { replacedBy } from "./replacements.ts";
+import { setbackFor } from "./setbacks.ts";
 
 /** Writes to the newest version of the claim, if that is still `wanted`. A plan takes long enough for it to change. */
 export async function amend(
@@ -43,10 +45,15 @@ export async function amend(
  */
 export async function start(proposal: Proposal, market: Market, context: DisruptionContext): Promise<Hold | undefined> {
   const { nodes, moves } = proposal;
-  const launches = proposal.likeForLike ? await likeOf(nodes[0]?.member, market, context) : proposal.launches;
+  const surge = proposal.likeForLike && surgeOf(nodes[0]?.member, context);
+  const launches = surge
+    ? []
+    : proposal.likeForLike
+      ? await likeOf(nodes[0]?.member, market, context)
+      : proposal.launches;
   if (!launches) return { reason: "NoRoom", message: "its pool can launch no node to replace it" };
   const replaces = nodes.map(({ member }) => member.claim.metadata.name).join();
-  const replacements: string[] = [];
+  const replacements = surge ? [surge] : [];
   for (const launch of launches) {
     const pool = context.get(NodePool, launch.nodePool);
     if (!pool) return { reason: "NoRoom", message: `NodePool/${launch.nodePool} is gone` };
@@ -60,10 +67,11 @@ export async function start(proposal: Proposal, market: Market, context: Disrupt
       replacements.push(claim.metadata.name);
     } catch (error) {
       if (!isApiError(error, 400, 403, 422)) throw error;
-      return {
-        reason: "NodeClaimRefused",
-        message: `its replacement was refused: ${error.message.replace(/ "[^"]+" is /, " is ")}`,
-      };
+      const message = `its replacement was refused: ${error.message.replace(/ "[^"]+" is /, " is ")}`;
+      const hold = { reason: "NodeClaimRefused", message };
+      // The next try would buy the others again.
+      if (replacements.length > 0) await inParallel(nodes, ({ member }) => setBack(member, hold, context));
+      return hold;
     }
   }
 
@@ -97,6 +105,23 @@ export async function start(proposal: Proposal, market: Market, context: Disrupt
     context.log.info({ claim: member.claim.metadata.name, reason, replacements }, "started a move");
   });
   return undefined;
+}
+
+async function setBack(member: Member, hold: Hold, context: DisruptionContext): Promise<void> {
+  const pool = context.get(NodePool, member.claim.metadata.labels?.[nodeLabels.nodePool] ?? "");
+  const write = (claim: Stored<NodeClaim>): Promise<unknown> => {
+    const status = { setback: setbackFor(claim, pool, hold, Date.now()) };
+    return context.patch(NodeClaim, claim, { status }, { subresource: "status" });
+  };
+  await amend(member, () => true, write, context);
+}
+
+/** The name of a surge node that an earlier try left, if it is fit to serve this one. */
+function surgeOf(member: Member | undefined, { list }: DisruptionContext): string | undefined {
+  const isFit = (claim: NodeClaim): boolean =>
+    !claim.metadata.deletionTimestamp && Boolean(trueCondition(claim, "Ready")) && !dueOf(claim, Date.now());
+  return list(NodeClaim).find((claim) => replacedBy(claim).join() === member?.claim.metadata.name && isFit(claim))
+    ?.metadata.name;
 }
 
 async function likeOf(

@@ -1,10 +1,11 @@
 import { NodeClaim, plannedPodsOf } from "../../kinds/node-claim.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
-import { type Node, Pod } from "../../kube/generated/core.ts";
+import { type Node, PersistentVolume, Pod } from "../../kube/generated/core.ts";
 import { VolumeAttachment } from "../../kube/generated/storage.ts";
 import { keyOf } from "../../kube/kind.ts";
 import type { Labels } from "../../kube/selector.ts";
+import { namesNode } from "../../kube/volume.ts";
 import { type Context, Handover, isApiError, type Stored, trueCondition } from "../../sdk/index.ts";
 import { setTaintedToGo, taintedAtMs, taintSettleMs } from "../claims.ts";
 import { answersTo, isBeingHandedOver, isPastHandoverCap } from "../disrupt/handovers.ts";
@@ -43,7 +44,7 @@ export async function drain(
   node: Stored<Node> | Unregistered,
   context: DrainContext,
 ): Promise<Blocker | undefined> {
-  const holds = holdsOn(claim, "metadata" in node ? node : standIn(node), context);
+  const holds = holdsOn(claim, "metadata" in node ? node : standIn(node, context), context);
   const [volume] = holds.volumes;
   const held: Blocker | undefined = volume && {
     reason: "LocalVolume",
@@ -59,8 +60,12 @@ export async function drain(
   return held ? (moving ?? blocker ?? held) : blocker?.reason === "Draining" ? (moving ?? blocker) : blocker;
 }
 
-function standIn({ name, labels }: Unregistered): Node {
-  return { apiVersion: "v1", kind: "Node", metadata: { name, labels: { ...labels, [nodeLabels.hostname]: name } } };
+/** The labels by which volume drivers name a node went with its Node object. */
+function standIn({ name, labels }: Unregistered, { list }: DrainContext): Node {
+  const terms = list(PersistentVolume).flatMap(({ spec }) => spec?.nodeAffinity?.required?.nodeSelectorTerms ?? []);
+  const keys = terms.flatMap(({ matchExpressions = [] }) => matchExpressions.filter(namesNode).map(({ key }) => key));
+  const names = Object.fromEntries([nodeLabels.hostname, ...keys].map((key) => [key, name]));
+  return { apiVersion: "v1", kind: "Node", metadata: { name, labels: { ...labels, ...names } } };
 }
 
 function handoverUnderWay(claim: NodeClaim, { pods }: Holds, context: DrainContext): Blocker | undefined {

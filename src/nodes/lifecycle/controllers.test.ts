@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { AKSNodeClass } from "../../kinds/aks-node-class.ts";
 import { LocalNodeClass } from "../../kinds/local-node-class.ts";
@@ -201,6 +202,22 @@ describe.concurrent("a drain", () => {
     await client.delete(PersistentVolumeClaim, { name: "precious" });
     await client.delete(PersistentVolume, { name: "precious" });
     await gone(names[0]);
+  });
+
+  test("keeps the machine for another driver's local volume, even once its Node is gone", async ({ expect }) => {
+    const { client, fleet } = cluster;
+    const [name] = (await poolOf("foreign", 1)).names;
+    const key = "topology.topolvm.io/node";
+    await client.patch(Node, { name }, { metadata: { labels: { [key]: name } } });
+    const nodeAffinity = { required: { nodeSelectorTerms: [{ matchExpressions: [oneOf(key, name)] }] } };
+    await bindLocalVolume(client, "foreign", name, { nodeAffinity });
+    await client.delete(Node, { name });
+    await drainBlockedBy(name, "LocalVolume");
+    await client.patch(Node, { name }, { metadata: { finalizers: null } });
+    await sleep(5000);
+    expect([await client.get(Node, { name }), fleet.get(name)]).toEqual([undefined, expect.anything()]);
+    for (const kind of [PersistentVolumeClaim, PersistentVolume]) await client.delete(kind, { name: "foreign" });
+    await gone(name);
   });
 
   test("waits for volumes to detach", async ({ expect }) => {
