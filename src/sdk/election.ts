@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../kube/client.ts";
 import { isApiError, messageOf } from "../kube/errors.ts";
 import { Lease } from "../kube/generated/coordination.ts";
+import type { Stored } from "../kube/kind.ts";
 import type { Logger } from "./log.ts";
 
 export interface ElectionOptions {
@@ -19,6 +20,8 @@ export class Election {
   readonly #leaseMs: number;
   /** The last version of the Lease that we saw, and when we first saw it. */
   #observed = { version: "", atMs: 0 };
+  /** As our last renewal left it, so that the next takes one call to a server that may be slow. */
+  #renewed: Stored<Lease> | undefined;
   #triedAtMs = 0;
   /** When the last successful renewal was sent. */
   #renewedAtMs = 0;
@@ -64,8 +67,10 @@ export class Election {
     const sentAtMs = performance.now();
     this.#triedAtMs = sentAtMs;
     const options = () => ({ signal, timeoutMs: Math.max(1, Math.round(sentAtMs + withinMs - performance.now())) });
+    const renewed = this.#renewed;
+    this.#renewed = undefined;
     try {
-      const lease = await this.#client.get(Lease, { name }, options());
+      const lease = renewed ?? (await this.#client.get(Lease, { name }, options()));
       const version = lease?.metadata.resourceVersion ?? "";
       if (version !== this.#observed.version) this.#observed = { version, atMs: performance.now() };
       const { holderIdentity, leaseDurationSeconds = 0, acquireTime, leaseTransitions = -1 } = lease?.spec ?? {};
@@ -80,11 +85,13 @@ export class Election {
         acquireTime: ours ? acquireTime : now,
         leaseTransitions: leaseTransitions + (ours ? 0 : 1),
       };
-      if (lease) await this.#client.replace(Lease, { ...lease, spec }, options());
-      else await this.#client.create(Lease, { metadata: { name }, spec }, options());
+      this.#renewed = lease
+        ? await this.#client.replace(Lease, { ...lease, spec }, options())
+        : await this.#client.create(Lease, { metadata: { name }, spec }, options());
       this.#renewedAtMs = sentAtMs;
       return "held";
     } catch (error) {
+      if (renewed && isApiError(error, 404, 409)) return this.#claim(signal, sentAtMs + withinMs - performance.now());
       if (!signal.aborted && !isApiError(error, 409))
         log.warn({ error: messageOf(error) }, "the Lease is out of reach");
       return "unknown";
