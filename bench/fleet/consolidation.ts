@@ -39,8 +39,8 @@ export function consolidation({ client, amarre, home }: BenchCluster, podCount: 
     await fleet.until("every pod to wait for a node", () => fleet.pods.filter(needsNode).length === podCount);
     const planned = new Set<string>();
     let launchedAtMs = 0;
-    fleet.claimWatch.store.listen((before, claim) => {
-      if (before || !claim || !isKind(claim, NodeClaim) || planned.size >= podCount) return;
+    fleet.claimWatch.store.listen((_, claim) => {
+      if (!claim || !isKind(claim, NodeClaim) || planned.size >= podCount) return;
       for (const pod of plannedPodsOf(claim) ?? []) planned.add(pod);
       launchedAtMs = performance.now();
     });

@@ -123,6 +123,8 @@ export interface SnapshotPool {
   readonly minNodes?: number;
   readonly disruption: NodePool["spec"]["disruption"];
   readonly types: readonly InstanceType[];
+  /** The share of its price that replacing one of its nodes must save, if not the usual one. */
+  readonly leastSaving?: number | undefined;
 }
 
 /** All that a plan depends on, as plain data in an order that does not depend on the input's. `snapshotOf` makes it. */

@@ -15,7 +15,7 @@ import { type DisruptionContext, disruptionKinds, fleetsOf, snapshotFor, version
 import { inputsOf, Pace } from "./pace.ts";
 import { Release } from "./release.ts";
 import { report } from "./report.ts";
-import { isAtRest, Restraint } from "./restraint.ts";
+import { Restraint } from "./restraint.ts";
 import { start } from "./start.ts";
 
 /** Time alone changes the answer: a budget's schedule, expiry, `consolidateAfter`. Looking is cheap; planning is not. */
@@ -28,24 +28,24 @@ export function disruption(market: Market, planner: Planner, metrics: Disruption
 
   async function choose(fleets: readonly PoolFleet[], plans: Plans, context: DisruptionContext): Promise<boolean> {
     const [nowMs, beganMs] = [Date.now(), performance.now()];
-    if (isAtRest(fleets)) restraint.noteRest(fleets, nowMs);
-    const rest = restraint.holdAt(nowMs);
-    const inputs = inputsOf(fleets, `${versionOf(fleets, context)} ${rest?.reason}`, nowMs);
+    const terms = restraint.termsAt(fleets, nowMs);
+    const inputs = inputsOf(fleets, `${versionOf(fleets, context)} ${JSON.stringify([...terms])}`, nowMs);
     if (!pace.isDue(inputs, beganMs) || !fleets.some(({ members }) => members.some(isSettled))) return false;
 
-    const decision = await decide({ fleets, snapshot: await snapshotFor(market, context), restraint: rest }, plans);
+    const decision = await decide({ fleets, snapshot: await snapshotFor(market, context), terms }, plans);
     const tookMs = performance.now() - beganMs;
     metrics.decided(tookMs);
     const stopped = new Map<string, Hold>();
     let hasStarted = false;
     await inParallel(decision.proposals, async (proposal) => {
       const hold = await start(proposal, market, context);
-      for (const { member, reason } of proposal.nodes) {
-        if (hold) stopped.set(member.name, hold);
-        else if (reason === "Underutilized") restraint.noteMove();
+      if (hold) {
+        for (const { member } of proposal.nodes) stopped.set(member.name, hold);
+        return;
       }
-      if (!hold) metrics.started(proposal);
-      hasStarted ||= !hold;
+      if (proposal.nodes[0]?.reason === "Underutilized") restraint.noteMove(proposal, fleets, Date.now());
+      metrics.started(proposal);
+      hasStarted = true;
     });
     holds = new Map([...decision.holds, ...stopped]);
     pace.decided(inputs, tookMs, performance.now());

@@ -29,6 +29,7 @@ import {
   rollHold,
 } from "./holds.ts";
 import { replacedBy } from "./replacements.ts";
+import type { Terms } from "./restraint.ts";
 
 /** Nodes to move together. */
 export interface Proposal {
@@ -49,8 +50,8 @@ export interface Situation {
   readonly fleets: readonly PoolFleet[];
   /** With leaving nodes as deleted. */
   readonly snapshot: Snapshot;
-  /** Why no node that holds pods may be consolidated now. */
-  readonly restraint?: Hold | undefined;
+  /** By pool. */
+  readonly terms?: ReadonlyMap<string, Terms>;
 }
 
 export type Plans = (snapshot: Snapshot, options: PlanOptions) => Promise<Plan>;
@@ -132,6 +133,7 @@ class Round implements Decision {
     this.#snapshot = {
       ...snapshot,
       pods,
+      pools: snapshot.pools.map((pool) => ({ ...pool, leastSaving: situation.terms?.get(pool.name)?.leastSaving })),
       nodes: snapshot.nodes.map((node) =>
         node.state === "starting" && failed.has(node.name) ? { ...node, state: "disrupted" } : node,
       ),
@@ -208,7 +210,8 @@ class Round implements Decision {
     const mostRemovals = new Map<string, number>();
     const candidates = [...this.#candidates.values()].filter((candidate) => {
       if (candidate.isEmpty) return false;
-      const hold = this.#savingHold(candidate) ?? this.#turnHold(candidate) ?? this.#situation.restraint;
+      const settling = this.#situation.terms?.get(candidate.fleet.pool.metadata.name)?.hold;
+      const hold = this.#savingHold(candidate) ?? this.#turnHold(candidate) ?? settling;
       return !this.#noteHold(candidate, hold ?? budgetHold(candidate, "Underutilized"), !candidate.due);
     });
     if (candidates.length === 0) return;

@@ -6,7 +6,6 @@ import { Activity } from "./activity.ts";
 import { ago, large, machine, medium, moving, nowMs, situation, small } from "./fleet.fixture.ts";
 import { familyOf } from "./held-room.ts";
 import { Pace } from "./pace.ts";
-import { isAtRest, Restraint } from "./restraint.ts";
 import { checker } from "./verify.ts";
 
 const holding = (type, cores = [], replaces = "old") =>
@@ -72,26 +71,6 @@ test("the check after tainting calls a move off if its room was taken or its sav
   expect(
     verdictOn([old({ hourlyPriceBefore: 0.2 }), machine("dropped", small, [2]), holding(medium, [], "old,dropped")]),
   ).toBe("NoSaving");
-});
-
-test("consolidation that keeps saving nothing rests, until the workloads change", () => {
-  const restraint = new Restraint();
-  const round = (cores) => {
-    restraint.noteMove();
-    restraint.noteRest(situation([machine("a", small, cores)]).fleets, nowMs);
-    return (restraint.holdAt(nowMs)?.untilMs ?? nowMs) - nowMs;
-  };
-  expect([[1], [1], [1], [1], [1], [1, 1]].map(round)).toEqual([0, 0, 0, 60_000, 240_000, 0]);
-});
-
-test("a round of consolidation can end while a volume holds a deleted node back, but not while one drains", () => {
-  const deleted = (reason) =>
-    machine("a", small, [1], {
-      metadata: { deletionTimestamp: ago(60) },
-      conditions: [{ type: "Drained", status: "False", reason }],
-    });
-  const rests = (reason) => isAtRest(situation([deleted(reason), machine("b", small, [1])]).fleets);
-  expect([rests("LocalVolume"), rests("Draining")]).toEqual([true, false]);
 });
 
 test("a node's quiet time starts again when a pod comes or goes, and outlasts a restart once it is recorded", () => {

@@ -1,60 +1,148 @@
+import { plannedPodsOf } from "../../kinds/node-claim.ts";
 import { keyOf } from "../../kube/kind.ts";
 import { groupedBy, sumOf } from "../../planner/collections.ts";
+import { leastSaving } from "../../planner/repacking/trial.ts";
+import type { Launch } from "../../planner/result.ts";
 import { isGoing } from "./allowance.ts";
-import { type Hold, hourlyPriceOf, type Member, type PoolFleet } from "./fleet.ts";
+import { type Hold, hourlyPriceOf, isInPhase, type Member, type PoolFleet } from "./fleet.ts";
 import { familyOf } from "./held-room.ts";
-import { isSettled } from "./holds.ts";
+import { replacedBy } from "./replacements.ts";
 
-const firstRestMs = 60_000;
-const longestRestMs = 24 * 3_600_000;
-/** Rounds that may fail to save before any rest. */
-const forgiven = 2;
+/** For the last evicted pods to be placed, or to have nodes asked for. */
+const settleMs = 5000;
+/** A slow drain or Handover must not stop the rest of its pool. */
+const longestRoundMs = 300_000;
+const growth = 3;
+const relaxMs = 3_600_000;
+/** A pool whose pods have changed by this share is another packing problem. */
+const freshStart = 0.1;
 
-/** Whether no move is under way and no node is starting. A deleted node that its volume holds back is not moving. */
-export function isAtRest(fleets: readonly PoolFleet[]): boolean {
-  const isStill = (member: Member): boolean =>
-    member.claim.metadata.deletionTimestamp ? !isGoing(member) : isSettled(member);
-  return fleets.every(({ members }) => members.every(isStill));
+/** What a pool's consolidation may do now. */
+export interface Terms {
+  /** Why no node that holds pods may start to move. */
+  readonly hold?: Hold | undefined;
+  /** The share of its price that a node's move must save. */
+  readonly leastSaving: number;
+}
+
+/** Nodes that go together. */
+interface Proposal {
+  readonly nodes: readonly { readonly member: Member }[];
+  readonly launches: readonly Launch[];
+}
+
+interface Round {
+  readonly proposals: Proposal[];
+  /** The pool's claims when it began. */
+  readonly known: ReadonlySet<string>;
+  readonly beganMs: number;
+  busyAtMs: number;
+}
+
+interface Lesson {
+  readonly leastSaving: number;
+  readonly atMs: number;
+  readonly generation: number | undefined;
+  readonly replicas: ReadonlyMap<string, number>;
 }
 
 /**
- * The scheduler has the last word on where evicted pods go. If it keeps undoing what a plan saves, the same pods would
- * be evicted for ever. So consolidation rests, longer each time, until it saves or the workloads change.
+ * The scheduler has the last word on where evicted pods go. In a tight pool it gives one pod's planned room to another,
+ * and a node is bought for the loser. So each pool consolidates in rounds, which take no room from each other, and a
+ * round that saves under half of what was planned raises the saving that the next must show.
  */
 export class Restraint {
-  #workloads = "";
-  #lowest = Number.POSITIVE_INFINITY;
-  #fruitless = 0;
-  #hasMoved = false;
-  #untilMs = 0;
+  readonly #rounds = new Map<string, Round>();
+  readonly #lessons = new Map<string, Lesson>();
 
-  /** Call when a consolidation starts. */
-  noteMove(): void {
-    this.#hasMoved = true;
+  /** Call when a consolidation starts, with the fleets that it was planned on. */
+  noteMove(proposal: Proposal, fleets: readonly PoolFleet[], nowMs: number): void {
+    const fleet = fleets.find(({ members }) => members.some((member) => member === proposal.nodes[0]?.member));
+    if (!fleet) return;
+    const { name } = fleet.pool.metadata;
+    const known = new Set(fleets.flatMap(({ members }) => members.map(({ claim }) => claim.metadata.name)));
+    const round = this.#rounds.get(name) ?? { proposals: [], known, beganMs: nowMs, busyAtMs: nowMs };
+    round.proposals.push(proposal);
+    this.#rounds.set(name, round);
   }
 
-  /** Call when the fleets are at rest. */
-  noteRest(fleets: readonly PoolFleet[], nowMs: number): void {
-    const members = fleets.flatMap(({ members }) => members);
-    const families = groupedBy(
-      members.flatMap(({ pods }) => pods),
-      ({ metadata }) => familyOf(keyOf(metadata)),
-    );
-    const counts = [...families].map(([family, pods]) => `${family}=${pods.length}`).sort();
-    const workloads = [...counts, ...fleets.map(({ pool }) => pool.metadata.generation)].join();
-    const cost = sumOf(members, ({ claim }) => hourlyPriceOf(claim));
-    if (workloads !== this.#workloads || cost < this.#lowest - 1e-9) {
-      [this.#workloads, this.#lowest, this.#fruitless, this.#untilMs] = [workloads, cost, 0, 0];
-    } else if (this.#hasMoved && ++this.#fruitless > forgiven) {
-      this.#untilMs = nowMs + Math.min(firstRestMs * 4 ** (this.#fruitless - forgiven - 1), longestRestMs);
+  /** By pool. */
+  termsAt(fleets: readonly PoolFleet[], nowMs: number): Map<string, Terms> {
+    const all = fleets.flatMap(({ members }) => members);
+    const terms = new Map(fleets.map((fleet) => [fleet.pool.metadata.name, this.#termsOf(fleet, all, nowMs)]));
+    for (const kept of [this.#rounds, this.#lessons]) {
+      for (const name of kept.keys()) if (!terms.has(name)) kept.delete(name);
     }
-    this.#hasMoved = false;
+    return terms;
   }
 
-  holdAt(nowMs: number): Hold | undefined {
-    if (nowMs >= this.#untilMs) return undefined;
-    const until = new Date(this.#untilMs).toISOString();
-    const message = `${this.#fruitless} rounds of consolidation in a row saved nothing, so it rests until ${until} or until the workloads change`;
-    return { reason: "Resting", message, untilMs: this.#untilMs };
+  #termsOf(fleet: PoolFleet, all: readonly Member[], nowMs: number): Terms {
+    const { name, generation } = fleet.pool.metadata;
+    const [round, asked] = [this.#rounds.get(name), askedAfter(this.#lessons.get(name), fleet, nowMs)];
+    if (asked === leastSaving) this.#lessons.delete(name);
+    if (!round) return { leastSaving: asked };
+    if (isUnderWay(round.proposals, all)) round.busyAtMs = nowMs;
+    if (nowMs - round.busyAtMs < settleMs && nowMs - round.beganMs < longestRoundMs) {
+      const message = `NodePool/${name} waits to see where the pods of its last consolidation land`;
+      return { leastSaving: asked, hold: { reason: "Settling", message } };
+    }
+    this.#rounds.delete(name);
+    if (!fellShort(round, all)) return { leastSaving: asked };
+    const raised = Math.min(1, asked * growth);
+    this.#lessons.set(name, { leastSaving: raised, atMs: nowMs, generation, replicas: replicasOf(fleet) });
+    return { leastSaving: raised };
   }
+}
+
+function askedAfter(lesson: Lesson | undefined, fleet: PoolFleet, nowMs: number): number {
+  if (!lesson || lesson.generation !== fleet.pool.metadata.generation) return leastSaving;
+  const [before, now] = [lesson.replicas, replicasOf(fleet)];
+  const families = new Set([...before.keys(), ...now.keys()]);
+  const changed = sumOf(families, (family) => Math.abs((now.get(family) ?? 0) - (before.get(family) ?? 0)));
+  if (changed > freshStart * sumOf(before.values(), (count) => count)) return leastSaving;
+  const steps = changed > 0 ? Math.floor((nowMs - lesson.atMs) / relaxMs) : 0;
+  return Math.max(leastSaving, lesson.leastSaving / growth ** steps);
+}
+
+/** With the pods that wait for a starting node. */
+function podsOf({ claim, pods }: Member): Set<string> {
+  return new Set([...pods.map(({ metadata }) => keyOf(metadata)), ...(plannedPodsOf(claim) ?? [])]);
+}
+
+function replicasOf({ members }: PoolFleet): Map<string, number> {
+  const families = groupedBy(
+    members.flatMap((member) => [...podsOf(member)]),
+    familyOf,
+  );
+  return new Map([...families].map(([family, pods]) => [family, pods.length]));
+}
+
+function claimsOf(proposals: readonly Proposal[]): string[] {
+  return proposals.flatMap(({ nodes }) => nodes.map(({ member }) => member.claim.metadata.name));
+}
+
+function isUnderWay(proposals: readonly Proposal[], all: readonly Member[]): boolean {
+  const names = new Set(claimsOf(proposals));
+  return all.some((member) =>
+    names.has(member.claim.metadata.name)
+      ? isGoing(member) || isInPhase(member, "Queued")
+      : replacedBy(member.claim).some((name) => names.has(name)),
+  );
+}
+
+/** Only moves that were carried out are judged, and only against new nodes that hold their workloads. */
+function fellShort({ proposals, known }: Round, all: readonly Member[]): boolean {
+  const staying = all.filter(({ claim }) => !claim.metadata.deletionTimestamp);
+  const names = new Set(staying.map(({ claim }) => claim.metadata.name));
+  const done = proposals.filter(
+    (each) => !isUnderWay([each], all) && claimsOf([each]).some((name) => !names.has(name)),
+  );
+  const old = done.flatMap(({ nodes }) => nodes.map(({ member }) => member));
+  const moved = new Set(old.flatMap((member) => [...podsOf(member)].map(familyOf)));
+  const bought = staying
+    .filter(({ claim }) => !known.has(claim.metadata.name) && replacedBy(claim).length === 0)
+    .filter((member) => [...podsOf(member)].some((pod) => moved.has(familyOf(pod))));
+  const priceOf = (members: readonly Member[]): number => sumOf(members, ({ claim }) => hourlyPriceOf(claim));
+  const planned = priceOf(old) - sumOf(done, ({ launches }) => sumOf(launches, ({ hourlyPrice }) => hourlyPrice));
+  return priceOf(old.filter(({ claim }) => !names.has(claim.metadata.name))) - priceOf(bought) < planned / 2;
 }

@@ -33,7 +33,17 @@ export function chargeFor({ ledger }: World, hosts: readonly Host[]): number {
     const moved = sumOf(hosts, (host) => (host.pool === pool && host.node ? host.pods.length : 0));
     balanced += (sumOf(all, ({ price }) => price) * moved) / Math.max(1, 2 * sumOf(all, ({ pods }) => pods.length));
   }
-  return copying + Math.max(balanced, leastSaving * sumOf(hosts, ({ price }) => price));
+  return (
+    copying +
+    Math.max(
+      balanced,
+      sumOf(hosts, (host) => leastSavingOn(host) * host.price),
+    )
+  );
+}
+
+export function leastSavingOn({ pool }: Host): number {
+  return pool?.spec.leastSaving ?? leastSaving;
 }
 
 function handoverSeconds({ set }: Pod): number {
