@@ -92,6 +92,12 @@ it("a standby that is fenced together with its primary streams to the end, withi
   expect([stepWhen(100), stepWhen(0, 50_000)]).toEqual(["stop", "stop"]);
 });
 
+it("a fenced primary records the address of its new pod, so that its standbys hear from it", () => {
+  const moved = { ...address, host: "10.0.0.9" };
+  const step = nextStep(view({ fenced: [a] }, { state: "stopped", crashed: false }, { self: a, address: moved }));
+  expect(step).toMatchObject({ do: "record", record: { members: { [a]: { address: moved } } } });
+});
+
 describe("a standby of a new primary", () => {
   const forked = { timeline: 2, forks: [at(100n)] };
 

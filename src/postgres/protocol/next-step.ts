@@ -8,7 +8,7 @@ import { living, type Step, stuck, type View, wait, writableEpochOf } from "./vi
 
 /** The whole of an agent's conduct: what it does next, given what it knows. */
 export function nextStep(view: View): Step {
-  const { record, self, server, volume, address } = view;
+  const { record, self, server, volume } = view;
   const writableEpoch = writableEpochOf(server);
   if (writableEpoch !== undefined && highestEpoch(view) > writableEpoch) {
     return { do: "stop", mode: "immediate", why: "a newer epoch has begun" };
@@ -18,16 +18,21 @@ export function nextStep(view: View): Step {
     if (server.state !== "stopped") return { do: "stop", mode: "fast", why: objection };
     return view.stoppingMs === undefined ? stuck(objection) : { do: "exit" };
   }
-  if (isFenced(record, self)) return fencedStep(view);
+  // Unless the standbys can reach a fenced primary's new pod, they replace it the moment that its fence is lifted.
+  if (isFenced(record, self)) return (view.stoppingMs === undefined && addressStep(view)) || fencedStep(view);
   if (view.stoppingMs !== undefined) return stoppingStep(view, view.stoppingMs);
   if (record.epoch > volume.epoch) return { do: "remember-epoch" };
 
-  const member = record.members[self];
-  if (member && !sameAddress(member.address, address)) {
-    return { do: "record", record: withMember(record, self, { ...member, address }), why: "it has a new address" };
-  }
+  const moved = addressStep(view);
+  if (moved) return moved;
   if (record.election) return electionStep(view, record.election);
   return record.primary === self ? primaryStep(view) : standbyStep(view);
+}
+
+function addressStep({ record, self, address }: View): Step | undefined {
+  const member = record.members[self];
+  if (!member || sameAddress(member.address, address)) return undefined;
+  return { do: "record", record: withMember(record, self, { ...member, address }), why: "it has a new address" };
 }
 
 function highestEpoch({ record, peers }: View): number {
