@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { NodeClaim } from "../../src/kinds/node-claim.ts";
 import { moveAnnotations } from "../../src/kinds/node-move.ts";
 import { namesOf, startScenarios } from "../../src/nodes/disrupt/scenarios.fixture.ts";
 import { run } from "../../src/sdk/index.ts";
@@ -103,6 +104,7 @@ test("a responder that never answers has its Handover cancelled", async () => {
   const { pool, old } = await driftingStore("silent");
   await killed("forget the move");
   await pool.edit({ metadata: { annotations: { [moveAnnotations.paused]: "true" } } });
-  expect(await cluster.eventOn(old, "DisruptionCancelled")).toContain("has said nothing");
+  // The operator is killed between this record and its Event.
+  expect((await cluster.client.get(NodeClaim, { name: old })).status.setback.message).toContain("has said nothing");
   expect(namesOf(await pool.atRest(1))).toEqual([old]);
 });
