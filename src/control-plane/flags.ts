@@ -24,10 +24,10 @@ export const etcdSocket = "etcd-client:0";
 const peerUrl = "unix://etcd-peer:0";
 
 /** Kubernetes' default of 20 to 50 requests a second would pace a cluster of 1,000 nodes. */
-const asClient = (name: ServerName): Flags => ({
+const asClient = (name: ServerName, callsPerSecond: number): Flags => ({
   kubeconfig: `pki/${name}.kubeconfig`,
-  "kube-api-qps": 1000,
-  "kube-api-burst": 2000,
+  "kube-api-qps": callsPerSecond,
+  "kube-api-burst": 2 * callsPerSecond,
   "leader-elect": false,
   "secure-port": 0,
 });
@@ -76,7 +76,7 @@ export function flagsFor(settings: ClusterSettings): Record<ServerName, Flags> {
       }),
     },
     "kube-controller-manager": {
-      ...asClient("kube-controller-manager"),
+      ...asClient("kube-controller-manager", 1000),
       "root-ca-file": "pki/ca.crt",
       "service-account-private-key-file": "pki/service-accounts.key",
       // Left alone, it creates this folder under /usr/libexec.
@@ -84,6 +84,7 @@ export function flagsFor(settings: ClusterSettings): Record<ServerName, Flags> {
       ...(podRange && { "allocate-node-cidrs": true, "cluster-cidr": podRange }),
       ...(nodeGraceSeconds && { "node-monitor-grace-period": `${nodeGraceSeconds}s` }),
     },
-    "kube-scheduler": asClient("kube-scheduler"),
+    // It sends all its Events at once, so only this keeps thousands of pending pods from swamping the API server.
+    "kube-scheduler": asClient("kube-scheduler", 100),
   };
 }
