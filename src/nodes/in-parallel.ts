@@ -1,7 +1,9 @@
-const lanes = 16;
-
 /** Does the work for every item, a few at a time. One failure stops no other; the first is thrown at the end. */
-export async function inParallel<T>(items: Iterable<T>, work: (item: T) => Promise<unknown>): Promise<void> {
+export async function inParallel<T>(
+  items: Iterable<T>,
+  work: (item: T) => Promise<unknown>,
+  lanes = 16,
+): Promise<void> {
   const rest = [...items].values();
   const failures: unknown[] = [];
   const lane = async (): Promise<void> => {

@@ -18,6 +18,8 @@ import { open, Steering, type Waiting } from "./steering.ts";
 /** How often pods that no plan could place are tried again, unless a pool or the set of claims changes first. */
 const replanMs = 10_000;
 const mostPodEvents = 100;
+/** The first nodes to register have the scheduler try every pending pod again, and later claims would queue behind that. */
+const mostClaimsAtOnce = 200;
 
 /** Launches nodes for the pods that the scheduler cannot place, and sees those pods onto them. */
 export function provisioning(market: Market, planner: Planner): Controller {
@@ -87,7 +89,7 @@ async function launch(plan: Plan, waiting: Waiting, context: ProvisionContext): 
 
   // Pods of a node that is draining share a launch, but only a pod that waits, or is under notice, justifies one.
   const needed = plan.launch.filter(({ pods }) => pods.some((pod) => waiting.has(pod)));
-  await inParallel(needed, async (planned) => {
+  const launchOne = async (planned: Plan["launch"][number]): Promise<void> => {
     const { nodePool, instanceType, capacityType, zone, hourlyPrice, pods } = planned;
     const pool = context.get(NodePool, nodePool);
     if (!pool) return;
@@ -105,5 +107,6 @@ async function launch(plan: Plan, waiting: Waiting, context: ProvisionContext): 
     context.log.info({ claim, instanceType, capacityType, zone, hourlyPrice, pods: pods.length }, "planned a node");
     const message = `NodeClaim ${claim} (${instanceType}, ${capacityType}, ${zone}) is starting for this pod`;
     for (const pod of pods) tell(pod, "Nominated", message, false);
-  });
+  };
+  await inParallel(needed, launchOne, mostClaimsAtOnce);
 }
