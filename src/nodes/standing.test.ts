@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { standingsOf } from "./standing.ts";
+import { livePodsOn, standingsOf } from "./standing.ts";
 
 const hostname = "kubernetes.io/hostname";
 const node = { metadata: { name: "a", labels: { [hostname]: "a" } } };
@@ -51,4 +51,17 @@ test("a volume that is still to be made pins a node only while a pod waits for i
   ];
   expect(pins({ PersistentVolumeClaim, Pod: [pod()] })).toEqual(["LocalVolume"]);
   expect(pins({ PersistentVolumeClaim })).toEqual([]);
+});
+
+test("the API server is asked for one node's pods at a time, also after a failure", async () => {
+  let [asking, most, calls] = [0, 0, 0];
+  async function list() {
+    most = Math.max(most, ++asking);
+    await new Promise(setImmediate);
+    asking--;
+    if (++calls === 1) throw new Error("no answer");
+    return [];
+  }
+  const answers = await Promise.allSettled([1, 2, 3].map(() => livePodsOn(node, { client: { list } })));
+  expect([most, answers.map(({ status }) => status)]).toEqual([1, ["rejected", "fulfilled", "fulfilled"]]);
 });

@@ -3,6 +3,7 @@ import type { NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { type Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
 import { StorageClass } from "../kube/generated/storage.ts";
+import { Turns } from "../kube/turns.ts";
 import { type NodeStanding, nodeStandings } from "../planner/holds.ts";
 import type { Context, Stored } from "../sdk/index.ts";
 
@@ -19,12 +20,17 @@ export function podsOn({ metadata }: Node, { list }: Pick<StandingContext, "list
   return list(Pod, { fields: { "spec.nodeName": metadata.name } });
 }
 
-/** The cache may be behind, and a pod that has just been bound must not be lost to that. */
+const liveLists = new Turns();
+
+/**
+ * The cache may be behind, and a pod that has just been bound must not be lost to that. An API server may answer by
+ * reading every pod from etcd, and fifty such reads at once would bring it down, so they take turns.
+ */
 export function livePodsOn(
   { metadata }: Node,
   { client, signal }: Pick<StandingContext, "client" | "signal">,
 ): Promise<Stored<Pod>[]> {
-  return client.list(Pod, { fieldSelector: `spec.nodeName=${metadata.name}`, signal });
+  return liveLists.take("", () => client.list(Pod, { fieldSelector: `spec.nodeName=${metadata.name}`, signal }));
 }
 
 /** Whether each of these nodes is empty, and what pins it, as the planner sees it. By node name. */

@@ -2,10 +2,10 @@ import { mkdtemp, readdir, rename, rm, stat, statfs, writeFile } from "node:fs/p
 import { dirname, join } from "node:path";
 import { exists, flush, unlessMissing } from "../../kube/files.ts";
 import { fromBytes } from "../../kube/quantity.ts";
+import { Turns } from "../../kube/turns.ts";
 import { VolumeError } from "../volume-error.ts";
 import { diskFile, prepareLayout, volumeFolder } from "./layout.ts";
 import { type RunProgram, runProgram } from "./program.ts";
-import { Turns } from "./turns.ts";
 
 const mebibyte = 2 ** 20;
 const gibibyte = 2 ** 30;
