@@ -72,6 +72,14 @@ describe("consolidation", () => {
     expect((await decided(machines, { nodePools, quietMinutes: 11 })).going).toEqual(["a Underutilized"]);
   });
 
+  test("the room that a waiting pod is about to take is left alone, but a pod that fits nowhere keeps no node", async () => {
+    const machines = [machine("a", small, [0.5]), machine("b", small, [0.5])];
+    const goingWith = async (cpu) =>
+      (await decided(machines, { ...unbounded, pods: [pod("waits", podSpec(cpu))] })).going;
+    expect(await goingWith(1.4)).toEqual([]);
+    expect(await goingWith(1000)).toHaveLength(1);
+  });
+
   test("a spot node is replaced by a cheaper spot node", async () => {
     const types = smallTypes.map((each) => ({
       ...each,

@@ -5,6 +5,7 @@ import type { PlanOptions } from "../../planner/options.ts";
 import type { Cause, Launch, Move, Plan } from "../../planner/result.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 import { Allowance, isGoing } from "./allowance.ts";
+import { expectedPods } from "./expected-pods.ts";
 import {
   type Due,
   dueOf,
@@ -60,6 +61,10 @@ export type Plans = (snapshot: Snapshot, options: PlanOptions) => Promise<Plan>;
 const smallestLookahead = 9;
 /** How many rounds of other nodes are tried when some that are due have nowhere to go. */
 const mostRollPlans = 4;
+const podExpected: Hold = {
+  reason: "ConsolidateAfter",
+  message: "a pod that waits for the scheduler is expected on it",
+};
 
 /** Which nodes start to move now, and why the others do not. Empty nodes first, then those that are due, then savings. */
 export async function decide(situation: Situation, plans: Plans): Promise<Decision> {
@@ -208,18 +213,24 @@ class Round implements Decision {
 
   async consolidate(plans: Plans): Promise<void> {
     const mostRemovals = new Map<string, number>();
-    const candidates = [...this.#candidates.values()].filter((candidate) => {
+    const free = [...this.#candidates.values()].filter((candidate) => {
       if (candidate.isEmpty) return false;
       const settling = this.#situation.terms?.get(candidate.fleet.pool.metadata.name)?.hold;
       const hold = this.#savingHold(candidate) ?? this.#turnHold(candidate) ?? settling;
       return !this.#noteHold(candidate, hold ?? budgetHold(candidate, "Underutilized"), !candidate.due);
     });
+    const expected = free.length > 0 ? await expectedPods(this.#situation.snapshot, plans) : [];
+    const expecting = new Set(expected.map(({ plannedNode }) => plannedNode));
+    const candidates = free.filter(
+      (each) => !this.#noteHold(each, expecting.has(each.member.name) ? podExpected : undefined, !each.due),
+    );
     if (candidates.length === 0) return;
     for (const { fleet, allowance } of candidates) {
       mostRemovals.set(fleet.pool.metadata.name, Math.max(smallestLookahead, allowance.whole("Underutilized")));
     }
     const names = new Set(candidates.map(({ member }) => member.name));
-    const plan = await plans(this.#snapshot, { mode: "repack", mostRemovals, candidates: names });
+    const snapshot = { ...this.#snapshot, pods: [...this.#snapshot.pods, ...expected] };
+    const plan = await plans(snapshot, { mode: "repack", mostRemovals, candidates: names });
     for (const group of consolidationsOf(plan, this.#snapshot)) {
       const own = group.nodes.flatMap((name) => this.#candidates.get(name) ?? []);
       const isFree = (each: Candidate): boolean => !budgetHold(each, "Underutilized") && !this.#turnHold(each);
