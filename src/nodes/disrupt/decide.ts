@@ -219,7 +219,8 @@ class Round implements Decision {
       const hold = this.#savingHold(candidate) ?? this.#turnHold(candidate) ?? settling;
       return !this.#noteHold(candidate, hold ?? budgetHold(candidate, "Underutilized"), !candidate.due);
     });
-    const expected = free.length > 0 ? await expectedPods(this.#situation.snapshot, plans) : [];
+    const provision = (whole: Snapshot): Promise<Plan> => plans(whole, { mode: "provision" });
+    const expected = free.length > 0 ? await expectedPods(this.#situation.snapshot, provision) : [];
     const expecting = new Set(expected.map(({ plannedNode }) => plannedNode));
     const candidates = free.filter(
       (each) => !this.#noteHold(each, expecting.has(each.member.name) ? podExpected : undefined, !each.due),
