@@ -1,12 +1,15 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { NodeClaim } from "../../src/kinds/node-claim.ts";
 import { moveAnnotations } from "../../src/kinds/node-move.ts";
+import { Pod } from "../../src/kube/generated/core.ts";
 import { namesOf, startScenarios } from "../../src/nodes/disrupt/scenarios.fixture.ts";
 import { run } from "../../src/sdk/index.ts";
 import { eventually } from "../../src/testing/eventually.ts";
 
 /** The steps after which the operator has been killed in this test. Undefined while it is left alone. */
 let killedAfter: Set<string> | undefined;
+/** What must happen between a kill and the next start. */
+let whileDown: (() => Promise<unknown>) | undefined;
 
 /** Which step of a move a write is, if any. */
 function stepOf({ method = "GET", path, body }) {
@@ -45,6 +48,7 @@ async function operate(make, { client, signal, log }) {
   while (!signal.aborted) {
     life = new AbortController();
     await run(make(), { client, signal: life.signal, log });
+    await whileDown?.();
   }
 }
 
@@ -55,7 +59,7 @@ beforeAll(async () => {
 afterAll(() => cluster.stop());
 
 async function driftingStore(name) {
-  killedAfter = undefined;
+  killedAfter = whileDown = undefined;
   const pool = await cluster.pool(name, { disruption: { consolidateAfter: "Never" } });
   const old = await pool.withStore();
   await pool.atRest(1);
@@ -84,6 +88,27 @@ test("with the requester killed after each of its writes, the move ends, on one 
   expect([...killedAfter]).toEqual(expect.arrayContaining([...untilAsked, "commit", "release the replacement"]));
   expect(namesOf(await pool.running(1))).toEqual(["moved-2"]);
   expect(asked.size).toBe(1);
+});
+
+test("a Handover that was made just before a kill is awaited, though its pod has gone by the restart", async () => {
+  const original = { name: "early-1" };
+  cluster.script.early = (_, copy) => {
+    if (copy?.status.phase !== "Running" || killedAfter.has("record the Handover")) return undefined;
+    return cluster.client.delete(Pod, original).then(() => ({ working: "dropping the volume", again: 200 }));
+  };
+  const { pool } = await driftingStore("early");
+  whileDown = () =>
+    eventually("the pod to go", async () => {
+      return !killedAfter.has("make the Handover") || !(await cluster.client.get(Pod, original));
+    });
+  const outcome = await eventually(
+    "the move to end",
+    () => ["enter Cancelling", "commit"].find((step) => killedAfter.has(step)),
+    { timeoutMs: 300_000 },
+  );
+  expect(outcome).toBe("commit");
+  await pool.atRest(1, ({ metadata }) => metadata.labels.edition === "new");
+  expect(namesOf(await pool.running(1))).toEqual(["early-2"]);
 });
 
 test("with the requester killed after each of its writes, a refused move is undone", async () => {

@@ -33,6 +33,18 @@ export function handoversFor(
   );
 }
 
+/** Those that a crash kept out of the record. Their responders are at work, and their pods may have gone already. */
+export function unrecordedHandovers(claim: NodeClaim, context: Pick<AskingContext, "list">): AskedHandover[] {
+  const recorded = new Set(claim.status?.move?.handovers?.map(({ uid }) => uid));
+  return handoversFor(claim, context)
+    .filter(({ metadata }) => !recorded.has(metadata.uid))
+    .map(recordOf);
+}
+
+function recordOf({ metadata: { namespace = "default", name, uid }, spec }: Stored<Handover>): AskedHandover {
+  return { namespace, name, uid, pod: spec.pod.name, podUid: spec.pod.uid };
+}
+
 /**
  * Makes a Handover for each pod, and then records them. One that was made just before a crash is recorded now, so that
  * its responder need not start again. Returns why a pod could not be asked for, if one could not.
@@ -49,9 +61,8 @@ export async function ask(
   await inParallel(pods, async (pod) => {
     const { name, namespace = "default", uid: podUid } = pod.metadata;
     try {
-      const { metadata } =
-        open.find(({ spec }) => spec.pod.uid === podUid) ?? (await create(claim, move.reason, pod, context));
-      asked.push({ namespace, name: metadata.name, uid: metadata.uid, pod: name, podUid });
+      const made = open.find(({ spec }) => spec.pod.uid === podUid);
+      asked.push(recordOf(made ?? (await create(claim, move.reason, pod, context))));
     } catch (error) {
       // A quota, an admission policy, a namespace that is going, or an annotation that names no possible responder.
       if (!isApiError(error, 400, 403, 422)) throw error;

@@ -22,7 +22,7 @@ import {
 import { nodeOf } from "../claims.ts";
 import { inParallel } from "../in-parallel.ts";
 import { livePodsOn, podsOn, standingKinds, standingsOf } from "../standing.ts";
-import { ask, handoversFor, recordMove } from "./asking.ts";
+import { ask, handoversFor, recordMove, unrecordedHandovers } from "./asking.ts";
 import { cancelMove } from "./cancel.ts";
 import { type Hold, hourlyPriceOf, isReady, workloadsOf } from "./fleet.ts";
 import { askUntilGone } from "./forced.ts";
@@ -79,6 +79,11 @@ async function advance(
   context: MoveContext,
 ): Promise<Result<typeof NodeClaim>> {
   const { claim, node, move } = moving;
+  const unrecorded = move.phase === "HandingOver" ? unrecordedHandovers(claim, context) : [];
+  if (unrecorded.length > 0) {
+    await recordMove(claim, { ...move, handovers: [...(move.handovers ?? []), ...unrecorded] }, context);
+    return { again: 100 };
+  }
   let pods = podsOn(node, context);
   let step = nextMoveStep(factsOf(moving, pods, context), Date.now());
   if (step.kind === "commit") {
