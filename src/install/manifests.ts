@@ -19,6 +19,8 @@ export { systemNamespace };
 export interface InstallOptions {
   readonly image: string;
   readonly machineApi: MachineApiAccess;
+  /** The node that keeps the embedded cluster's zonal disks. */
+  readonly zonalKeeper?: string;
 }
 
 /** An operator never runs on a node that Amarre may remove. */
@@ -40,7 +42,7 @@ const nodeFlags: Readonly<Record<string, readonly string[]>> = {
 };
 
 /** Every object of an installation with the local provider, in the order to apply them. */
-export function installManifests({ image, machineApi }: InstallOptions): KubeObject[] {
+export function installManifests({ image, machineApi, zonalKeeper }: InstallOptions): KubeObject[] {
   const part = (operator: Operator, bundle: string, container: Pick<Container, "env" | "resources"> = {}) =>
     manifests(operator, {
       namespace: systemNamespace,
@@ -75,7 +77,7 @@ export function installManifests({ image, machineApi }: InstallOptions): KubeObj
       resources: { requests: { cpu: "100m", memory: "192Mi" }, limits: { memory: "1Gi" } },
     }),
     ...part(storageOperator, "storage"),
-    ...storageManifests(image),
+    ...storageManifests(image, zonalKeeper),
     ...part(postgresOperator(image), "postgres", { env: [{ name: imageVariable, value: image }] }),
   ];
 }

@@ -13,7 +13,7 @@ import {
 import { RuntimeClass } from "../kube/generated/node.ts";
 import { PodDisruptionBudget } from "../kube/generated/policy.ts";
 import { PriorityClass } from "../kube/generated/scheduling.ts";
-import { CSINode, StorageClass } from "../kube/generated/storage.ts";
+import { CSINode, CSIStorageCapacity, StorageClass } from "../kube/generated/storage.ts";
 import { plan } from "../planner/plan.ts";
 import type { Plan } from "../planner/result.ts";
 import { generalPools } from "./general-pool.ts";
@@ -65,6 +65,7 @@ export function forecast(inventory: Inventory, options: ForecastOptions = {}): F
     persistentVolumeClaims: inventory.all(PersistentVolumeClaim),
     storageClasses: inventory.all(StorageClass),
     csiNodes: inventory.all(CSINode),
+    storageCapacities: inventory.all(CSIStorageCapacity),
     podDisruptionBudgets: inventory.all(PodDisruptionBudget),
     namespaces: inventory.all(Namespace),
     limitRanges: inventory.all(LimitRange),

@@ -15,7 +15,7 @@ import type {
 import type { RuntimeClass } from "../kube/generated/node.ts";
 import type { PodDisruptionBudget } from "../kube/generated/policy.ts";
 import type { PriorityClass } from "../kube/generated/scheduling.ts";
-import type { CSINode, StorageClass } from "../kube/generated/storage.ts";
+import type { CSINode, CSIStorageCapacity, StorageClass } from "../kube/generated/storage.ts";
 import type { Labels } from "../kube/selector.ts";
 
 /** Pods that do not exist yet and share one template. */
@@ -41,6 +41,7 @@ export interface ClusterObjects {
   readonly persistentVolumeClaims?: readonly PersistentVolumeClaim[];
   readonly storageClasses?: readonly StorageClass[];
   readonly csiNodes?: readonly CSINode[];
+  readonly storageCapacities?: readonly CSIStorageCapacity[];
   readonly podDisruptionBudgets?: readonly PodDisruptionBudget[];
   readonly namespaces?: readonly Namespace[];
   readonly limitRanges?: readonly LimitRange[];

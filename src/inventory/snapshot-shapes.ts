@@ -1,3 +1,4 @@
+import { localStorage } from "../kinds/local-storage.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import type { Container, ContainerStatus, Volume } from "../kube/generated/core.ts";
 import { remembered, sortedBy } from "../planner/collections.ts";
@@ -71,6 +72,9 @@ function draftShape(subject: Subject, context: ShapeContext): ShapeDraft {
   }
   // A responder copies local data to wherever the pod goes next.
   const copied = spec.nodeName !== undefined && handoverOf(metadata) !== undefined;
+  for (const { disk } of uses) {
+    if (disk && (copied || !disk.placed)) requests[localStorage] = (requests[localStorage] ?? 0) + disk.bytes;
+  }
   const tying = uses.filter(({ terms, local }) => !terms.some((term) => term.length === 0) && !(local && copied));
   const shared = subject.claims.filter(({ object }) => (context.claimUsers.get(object) ?? 0) > 1);
   const [apart, together] = [shared.filter((use) => use.onePodOnly), shared.filter((use) => use.local && !use.bound)];

@@ -1,3 +1,4 @@
+import { localDriver, volumeBytesFor } from "../kinds/local-storage.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import type { PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec } from "../kube/generated/core.ts";
 import type { StorageClass } from "../kube/generated/storage.ts";
@@ -20,6 +21,8 @@ export interface VolumeUse {
   /** Whether its data is, or will be, on one node. */
   readonly local: boolean;
   readonly bound: boolean;
+  /** For a volume of Amarre's driver: what it takes of a node's disk, and whether it has its node already. */
+  readonly disk?: { readonly bytes: number; readonly placed: boolean };
   readonly onePodOnly: boolean;
   /** Whether it can be mounted on several nodes at once. */
   readonly manyNodes: boolean;
@@ -38,7 +41,6 @@ interface LocalData {
   readonly retained: boolean;
 }
 
-const localDriver = "local.amarre.dev";
 const noProvisioner = "kubernetes.io/no-provisioner";
 const migratedDrivers = new Map([
   ["kubernetes.io/aws-ebs", "ebs.csi.aws.com"],
@@ -118,7 +120,9 @@ export class Volumes {
       matchLabelExpressions.map((expression) => this.#keys.requirement({ ...expression, operator: "In" })),
     );
     const drivers = [migratedDrivers.get(provisioner) ?? provisioner];
-    return { ...use, terms: terms.length > 0 ? terms : anywhere, drivers, local: provisioner === localDriver };
+    const local = provisioner === localDriver;
+    const disk = { bytes: volumeBytesFor(spec.resources?.requests?.storage), placed: false };
+    return { ...use, terms: terms.length > 0 ? terms : anywhere, drivers, local, ...(local && { disk }) };
   }
 
   *localVolumes(): Generator<LocalData> {
@@ -146,19 +150,20 @@ export class Volumes {
   #ofExisting(object: string, claim: PersistentVolumeClaim): VolumeUse {
     const { spec = {}, metadata } = claim;
     const use = this.ofTemplate(object, spec);
+    const placed = use.disk && { disk: { ...use.disk, placed: true } };
     const volume = this.#volumes.get(spec.volumeName ?? "");
     if (volume) {
       const [driver, { onePodOnly, manyNodes }] = [driverOf(volume), use];
       const [terms, local] = [this.#termsOf(volume), this.#isLocal(volume)];
       const bound = claim.status?.phase !== "Pending";
-      return { object, terms, drivers: driver ? [driver] : [], local, bound, onePodOnly, manyNodes };
+      return { object, terms, drivers: driver ? [driver] : [], local, bound, onePodOnly, manyNodes, ...placed };
     }
     if (spec.volumeName || claim.status?.phase === "Bound") {
       const { fault: _, ...assumed } = use;
-      return { ...assumed, terms: anywhere, unknown: true };
+      return { ...assumed, ...placed, terms: anywhere, unknown: true };
     }
     const node = selectedNode(claim);
-    if (node) return { ...use, terms: [[{ key: nodeNameKey, operator: "In", values: [node] }]] };
+    if (node) return { ...use, ...placed, terms: [[{ key: nodeNameKey, operator: "In", values: [node] }]] };
     if (!metadata.uid || this.#classOf(spec)?.volumeBindingMode === "WaitForFirstConsumer") {
       return use;
     }

@@ -8,6 +8,7 @@ import { meets } from "../planner/requirements.ts";
 import type { Cause } from "../planner/result.ts";
 import { attachmentPrefix, nodeNameKey, type PodSet, type Snapshot, type SnapshotPool } from "../planner/snapshot.ts";
 import { admission } from "./snapshot-admission.ts";
+import { diskAccountant } from "./snapshot-disks.ts";
 import { blockedEvictions, handoverOf, refusesDisruption } from "./snapshot-evictions.ts";
 import { NodeKeys } from "./snapshot-labels.ts";
 import { doNotDisrupt, type NodeDraft, nodesOf } from "./snapshot-nodes.ts";
@@ -75,12 +76,16 @@ export function snapshotOf(objects: ClusterObjects, options: SnapshotOptions): S
     pods.filter(({ metadata }) => controllerOf(metadata)?.kind === "DaemonSet"),
     ({ spec }) => spec?.nodeName,
   );
+  const podSets = podDrafts.flatMap(
+    ({ subject, draft }) => podSetOf(subject, draft, indexOf(draft), surroundings) ?? [],
+  );
+  const withDisk = diskAccountant(objects, shapes, podSets);
   return {
     nowMs,
     shapes,
-    pods: podDrafts.flatMap(({ subject, draft }) => podSetOf(subject, draft, indexOf(draft), surroundings) ?? []),
+    pods: podSets,
     daemons: daemonDrafts.map(({ subject, draft }) => ({ name: qualified(subject).join(), shape: indexOf(draft) })),
-    nodes: [...nodes.values()].map(({ plannedPods: _, ...node }) => ({
+    nodes: [...nodes.values()].map(withDisk).map(({ plannedPods: _, ...node }) => ({
       ...node,
       pins: [...node.pins, ...(volumePins.get(node.name) ?? [])],
       daemons: (daemonPods.get(node.name) ?? [])

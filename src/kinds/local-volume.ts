@@ -18,6 +18,10 @@ export const LocalVolume = resource("amarre.dev/v1", "LocalVolume", {
   spec: z.strictObject({
     nodeName: immutable(z.string().min(1).max(253)),
     sizeBytes: z.int().positive(),
+    /** The LocalSnapshot that it starts as. */
+    snapshot: z.string().optional(),
+    /** Set for a disk that its node keeps for all the nodes of this zone. */
+    zone: z.string().optional(),
     claim: z.strictObject({ namespace: z.string(), name: z.string(), uid: z.string() }),
     /** What the PersistentVolume starts with. The claim, the class and the node may be gone before it is made. */
     template: z.strictObject({
@@ -34,9 +38,9 @@ export const LocalVolume = resource("amarre.dev/v1", "LocalVolume", {
     stage,
     erasingSince: z.string().optional(),
   }),
-  /** Set once the file has been made. From then on it is never made again. */
+  /** The filesystem's size. Set once the file has been made. From then on it is never made again. */
   status: z.object({ capacityBytes: z.int() }),
-  conditions: ["Ready", "Erased"],
+  conditions: ["Ready", "Grown", "Erased"],
   columns: [
     { name: "Node", type: "string", jsonPath: ".spec.nodeName" },
     { name: "Namespace", type: "string", jsonPath: ".spec.claim.namespace" },

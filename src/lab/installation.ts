@@ -1,4 +1,5 @@
 /** Amarre in the embedded cluster: the same objects as anywhere else. */
+import { unlessForeign } from "../install/foreign-definitions.ts";
 import { installManifests } from "../install/manifests.ts";
 import { Client } from "../kube/client.ts";
 import { messageOf } from "../kube/errors.ts";
@@ -26,7 +27,7 @@ const timeoutMs = 4 * 60_000;
 export async function installAmarre(home: Home, installation: Installation): Promise<void> {
   const { image, machineApi, startedMs, checkAlive } = installation;
   const client = await Client.connect({ kubeconfig: home.kubeconfig });
-  const objects = installManifests({ image, machineApi });
+  const objects = await unlessForeign(client, installManifests({ image, machineApi, zonalKeeper: systemNodeName }));
   await install(client, objects);
   let awaited: string | undefined;
   const settled = async (): Promise<boolean> => {

@@ -23,6 +23,7 @@ import { currentOf } from "./releases.ts";
 import { keepToken } from "./secret.ts";
 import { listen, serveMachines, writeUserKubeconfig } from "./services.ts";
 import type { ClusterState, MachineApiAccess } from "./state.ts";
+import { attachZonalDisks } from "./zonal-attachments.ts";
 
 /** Runs in the supervisor's own namespaces. `hostSocket` listens on the host's loopback, for the API. */
 export async function serveRealCluster(
@@ -64,6 +65,7 @@ export async function serveRealCluster(
     }),
   ]);
   await writeUserKubeconfig(home, plane, port);
+  void attachZonalDisks(client, new AbortController().signal);
   const system = { labels: {}, taints: [systemTaint], capacity: {}, allocatable: {}, tags: {} };
   const [machineApi] = await Promise.all([
     machines

@@ -2,12 +2,12 @@ import { snapshotOf } from "../inventory/snapshot.ts";
 import type { NodeClaim } from "../kinds/node-claim.ts";
 import { nodeLabels } from "../kinds/node-labels.ts";
 import { type Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
-import { StorageClass } from "../kube/generated/storage.ts";
 import { Turns } from "../kube/turns.ts";
+import { CSIStorageCapacity, StorageClass } from "../kube/generated/storage.ts";
 import { type NodeStanding, nodeStandings } from "../planner/holds.ts";
 import type { Context, Stored } from "../sdk/index.ts";
 
-export const standingKinds = [Pod, PersistentVolume, PersistentVolumeClaim, StorageClass] as const;
+export const standingKinds = [Pod, PersistentVolume, PersistentVolumeClaim, StorageClass, CSIStorageCapacity] as const;
 export type StandingContext = Context<(typeof standingKinds)[number]>;
 
 export interface Occupied {
@@ -62,6 +62,7 @@ export function standingsOf(
     persistentVolumes,
     persistentVolumeClaims: [...bound, ...promised],
     storageClasses: list(StorageClass),
+    storageCapacities: list(CSIStorageCapacity, { namespace: "" }),
   };
   return nodeStandings(snapshotOf(objects, { instanceTypes: () => [], now: new Date() }));
 }

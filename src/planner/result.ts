@@ -22,6 +22,7 @@ export type Rule =
   // Why a node stays.
   | "DoNotDisrupt"
   | "LocalVolume"
+  | "LocalSnapshot"
   | "BarePod"
   | "DisruptionBudget"
   | "ConsolidationPolicy"

@@ -1,4 +1,5 @@
 import type { Resources } from "../catalog/instance-type.ts";
+import { localStorage } from "../kinds/local-storage.ts";
 import { attachmentPrefix } from "./snapshot.ts";
 
 /** Amounts of the resources that some pod requests, in the order of `Dimensions.names`. */
@@ -26,7 +27,8 @@ export class Dimensions {
   /** Without volumes, which Kubernetes does not count as a resource. */
   resources(vector: Vector): Resources {
     const amounts = this.names.map((name, index) => [name, vector[index] ?? 0] as const);
-    return Object.fromEntries(amounts.filter(([name, amount]) => amount > 0 && !name.startsWith(attachmentPrefix)));
+    const isOfVolumes = (name: string): boolean => name.startsWith(attachmentPrefix) || name === localStorage;
+    return Object.fromEntries(amounts.filter(([name, amount]) => amount > 0 && !isOfVolumes(name)));
   }
 }
 

@@ -13,6 +13,7 @@ export {
   operator,
   type Result,
 } from "./controller.ts";
+export { crdOf } from "./crd.ts";
 export { Handover, handoverAnnotations, handoverTiming } from "./handover.ts";
 export { install } from "./install.ts";
 export type { Logger } from "./log.ts";

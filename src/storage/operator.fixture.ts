@@ -1,4 +1,4 @@
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { run as runProgram } from "../control-plane/run.ts";
@@ -9,10 +9,13 @@ import { Client, install, manifests, type Operator, run } from "../sdk/index.ts"
 import { createLogger } from "../sdk/log.ts";
 import { startTestPlane } from "../testing/control-plane.ts";
 import { eventually } from "../testing/eventually.ts";
+import { NodeDisks } from "./disk/node-disks.ts";
+import type { RunProgram } from "./disk/program.ts";
 import { DiskStore } from "./disk/store.ts";
+import { Workshop } from "./disk/workshop.ts";
 import { pluginName } from "./driver.ts";
 import { storageManifests } from "./manifests.ts";
-import { nodeOperator } from "./node-operator.ts";
+import { nodeOperator } from "./node/operator.ts";
 import storage from "./operator.ts";
 
 const namespace = "amarre-system";
@@ -31,8 +34,13 @@ export function background(work: (signal: AbortSignal) => Promise<unknown>): () 
 
 /** A real control plane with the driver installed. The operator and the plugins act under their own ServiceAccounts. */
 export async function startStorageCluster() {
-  const programs = await Promise.all((["mkfs.xfs", "fallocate", "losetup"] as const).map((name) => findProgram(name)));
+  const programs = await Promise.all(
+    (["mkfs.xfs", "xfs_io", "fallocate", "losetup"] as const).map((name) => findProgram(name)),
+  );
   const env = environmentFor(programs);
+  // The files are real. What needs a mount needs root, and is tested with the CSI plugin.
+  const withoutMounting: RunProgram = async (name, args) =>
+    ["mount", "fsfreeze", "xfs_growfs"].includes(name) ? "" : runProgram(name, args, { env });
   const { client, plane, stop } = await startTestPlane({ scheduler: true });
   const folder = await mkdtemp(join(tmpdir(), "amarre-storage-"));
   await client.create(Namespace, { metadata: { name: namespace } });
@@ -53,9 +61,13 @@ export async function startStorageCluster() {
   return {
     client,
     asPlugin,
-    openDisks: (node: string) => DiskStore.open(join(folder, node), (name, args) => runProgram(name, args, { env })),
+    async openDisks(node: string) {
+      const store = await DiskStore.open(join(folder, node), withoutMounting);
+      const disks = new NodeDisks(store, await Workshop.open(join(folder, node), withoutMounting));
+      return Object.assign(disks, { ids: () => store.ids(), snapshots: () => readdir(join(store.root, "snapshots")) });
+    },
     startOperator: () => background((signal) => run(withoutElection, { client: asOperator, signal, log })),
-    startPlugin: (node: string, disks: DiskStore) =>
+    startPlugin: (node: string, disks: NodeDisks) =>
       background((signal) => run(nodeOperator(node, disks), { client: asPlugin, signal, log })),
 
     /** Runs a fresh operator, which dies as its first write lands, before it hears the answer. */

@@ -1,79 +1,16 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { LocalVolume } from "../kinds/local-volume.ts";
-import type { PersistentVolumeClaimSpec } from "../kube/generated/core.ts";
-import { Event, Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
-import { StorageClass } from "../kube/generated/storage.ts";
+import { Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../kube/generated/core.ts";
+import { CSIStorageCapacity, StorageClass } from "../kube/generated/storage.ts";
 import { isReady, machine, podSpec } from "../lab/simulated/machines.fixture.ts";
 import { simulatedMachines } from "../lab/simulated/machines.ts";
 import { simulatedVolumes } from "../lab/simulated/volumes.ts";
-import { type Client, type Logger, run } from "../sdk/index.ts";
+import { type Logger, run } from "../sdk/index.ts";
 import { eventually } from "../testing/eventually.ts";
-import type { DiskStore } from "./disk/store.ts";
-import { nodeOperator } from "./node-operator.ts";
-import { background, log, startStorageCluster } from "./operator.fixture.ts";
+import { nodeOperator } from "./node/operator.ts";
+import { background, log } from "./operator.fixture.ts";
 import { selectedNodeAnnotation } from "./provision/request.ts";
-
-let cluster: Awaited<ReturnType<typeof startStorageCluster>>;
-let client: Client;
-let serial = 0;
-
-beforeAll(async () => {
-  cluster = await startStorageCluster();
-  client = cluster.client;
-  await client.create(StorageClass, {
-    metadata: { name: "kept" },
-    provisioner: "local.amarre.dev",
-    volumeBindingMode: "WaitForFirstConsumer",
-    reclaimPolicy: "Retain",
-    mountOptions: ["noatime"],
-  });
-});
-afterAll(() => cluster?.stop());
-
-/** A Node that the scheduler passes over, and its plugin. */
-async function addNode(prefix = "node") {
-  const [name, hostname] = [`${prefix}-${++serial}`, `host-${serial}`];
-  await client.create(Node, { metadata: { name, labels: { "kubernetes.io/hostname": hostname } } });
-  const disks = await cluster.openDisks(hostname);
-  const stopPlugin = cluster.startPlugin(name, disks);
-  onTestFinished(stopPlugin);
-  return { name, hostname, disks, stopPlugin };
-}
-
-/** Makes a claim, with the scheduler's choice of node when one is given. */
-async function addClaim(node: string | undefined, spec: PersistentVolumeClaimSpec = {}) {
-  const key = { name: `claim-${++serial}` };
-  await client.create(PersistentVolumeClaim, {
-    metadata: { ...key, annotations: node ? { [selectedNodeAnnotation]: node } : {} },
-    spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Mi" } }, ...spec },
-  });
-  const records = async () => (await client.list(LocalVolume)).filter(({ spec }) => spec.claim.name === key.name);
-  return {
-    ...key,
-    records,
-    delete: () => client.delete(PersistentVolumeClaim, key),
-    bound: () =>
-      eventually(`${key.name} to bind`, async () => {
-        const { status, spec } = (await client.get(PersistentVolumeClaim, key)) ?? {};
-        const [record] = await records();
-        return status?.phase === "Bound" && record?.spec.stage === "Offered" && { name: spec?.volumeName ?? "" };
-      }),
-    warned: (text: string) =>
-      eventually(`an Event about ${text}`, async () => {
-        const events = await client.list(Event, { fieldSelector: `involvedObject.name=${key.name},type=Warning` });
-        return events.some(({ reason, message }) => reason === "ProvisioningFailed" && message?.includes(text));
-      }),
-    selectedNode: async () =>
-      (await client.get(PersistentVolumeClaim, key))?.metadata.annotations?.[selectedNodeAnnotation],
-    leavesNothing: (disks?: DiskStore) =>
-      eventually(`nothing to be left of ${key.name}`, async () => {
-        expect(await records()).toEqual([]);
-        expect((await client.list(PersistentVolume)).map(({ spec }) => spec?.claimRef?.name)).not.toContain(key.name);
-        expect((await disks?.ids()) ?? []).toEqual([]);
-        return true;
-      }),
-  };
-}
+import { addClaim, addNode, client, cluster } from "./scene.fixture.ts";
 
 const reaches = (volume: { name: string }, phase: string) =>
   eventually(
@@ -185,7 +122,7 @@ describe("with the operator running", () => {
     const known = await claim.bound();
     const warn = vi.fn();
     const listening: Logger = { debug: vi.fn(), info: vi.fn(), error: vi.fn(), warn, child: () => listening };
-    const plugin = nodeOperator(name, disks, [known.name, "pvc-stray"]);
+    const plugin = nodeOperator(name, disks, { found: [known.name, "pvc-stray"] });
     onTestFinished(background((signal) => run(plugin, { client: cluster.asPlugin, signal, log: listening })));
     await eventually("a warning", () => warn.mock.calls.length > 0);
     expect(warn.mock.calls.map(([fields]) => fields)).toEqual([{ volume: "pvc-stray" }]);
@@ -199,6 +136,45 @@ describe("with the operator running", () => {
     await claim.warned("has room for");
     await claim.leavesNothing(disks);
     expect(await claim.selectedNode()).toBeUndefined();
+  });
+
+  test("a volume grows with its claim, and a size for which the node has no room is explained on the claim", async () => {
+    const { name, disks } = await addNode();
+    const claim = await addClaim(name);
+    const volume = await claim.bound();
+    const ask = (storage: string) =>
+      client.patch(PersistentVolumeClaim, claim, { spec: { resources: { requests: { storage } } } });
+    const statusNow = async () => (await client.get(PersistentVolumeClaim, claim))?.status;
+    await ask("400Mi");
+    await eventually(
+      "the PersistentVolume's new size",
+      async () => (await client.get(PersistentVolume, volume))?.spec?.capacity?.storage === "400Mi",
+    );
+    expect(await statusNow()).toMatchObject({ capacity: { storage: "400Mi" } });
+    expect((await statusNow())?.conditions ?? []).toEqual([]);
+    expect(await disks.sizeOf(volume.name)).toBe(400 * 2 ** 20);
+
+    await ask("900Ti");
+    await eventually("the cause", async () => (await statusNow())?.conditions?.[0]?.message?.includes("has room for"));
+    expect((await statusNow())?.capacity).toEqual({ storage: "400Mi" });
+    await ask("500Mi");
+    await eventually("the smaller size", async () => (await statusNow())?.capacity?.storage === "500Mi");
+    await claim.delete();
+    await claim.leavesNothing(disks);
+  });
+
+  test("a node publishes its room for each class of the driver, and for no other", async () => {
+    const { hostname, disks } = await addNode();
+    const published = async () =>
+      (await client.list(CSIStorageCapacity, { namespace: "amarre-system" })).filter(
+        ({ nodeTopology }) => nodeTopology?.matchLabels?.["kubernetes.io/hostname"] === hostname,
+      );
+    const classes = async () => (await published()).map(({ storageClassName }) => storageClassName).sort();
+    await client.create(StorageClass, { metadata: { name: "brief" }, provisioner: "local.amarre.dev" });
+    await eventually("three classes", async () => (await classes()).join() === "amarre-local,brief,kept");
+    vi.spyOn(disks, "roomBytes").mockResolvedValue(2 ** 30 + 1000);
+    await client.delete(StorageClass, { name: "brief" });
+    await eventually("the new room", async () => (await published()).map((it) => it.capacity).join() === "1Gi,1Gi");
   });
 
   test("a claim whose node goes before it answers is served by the next node at once", async () => {

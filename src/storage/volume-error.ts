@@ -1,4 +1,4 @@
-export type VolumeProblem = "Invalid" | "Missing" | "NoRoom" | "InUse" | "NotStaged" | "Occupied";
+export type VolumeProblem = "Invalid" | "Missing" | "NoRoom" | "InUse" | "NotStaged" | "Occupied" | "TooSlow";
 
 /** A refusal whose cause the caller can act on. */
 export class VolumeError extends Error {

@@ -88,3 +88,43 @@ test("a volume keeps its data and its size through restarts, and goes with its c
   expect(existsSync(folder)).toBe(false);
   expect(loopsOf(name)).toEqual([]);
 });
+
+const claimOf = (name: string, storageClass: string, more = "") => `
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: { name: ${name} }
+spec: { storageClassName: ${storageClass}, accessModes: [ReadWriteOnce], resources: { requests: { storage: 400Mi } }, ${more} }
+---
+apiVersion: v1
+kind: Pod
+metadata: { name: ${name} }
+spec:
+  terminationGracePeriodSeconds: 1
+  containers: [{ name: main, image: busybox, command: [sleep, "3600"], volumeMounts: [{ name: data, mountPath: /data }] }]
+  volumes: [{ name: data, persistentVolumeClaim: { claimName: ${name} } }]
+`;
+
+test.for(["amarre-local", "amarre-zonal"])(
+  "a volume of %s grows under its pod, and its snapshot is restored after it has gone",
+  async (storageClass, { apply, kubectl }) => {
+    const sh = (name: string, script: string) => kubectl("exec", name, "--", "sh", "-c", script);
+    const wait = (object: string, condition: string) => kubectl("wait", object, `--for=${condition}`, "--timeout=180s");
+    await apply(claimOf("first", storageClass).replace("400Mi", "300Mi"));
+    await wait("pod/first", "condition=Ready");
+    await kubectl("patch", "pvc/first", "-p", '{"spec":{"resources":{"requests":{"storage":"400Mi"}}}}');
+    await wait("pvc/first", "jsonpath={.status.capacity.storage}=400Mi");
+    await sh("first", "fallocate -l 280M /data/big && rm /data/big && echo before > /data/rows");
+
+    await apply(`{ apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: { name: shot },
+      spec: { source: { persistentVolumeClaimName: first } } }`);
+    await wait("volumesnapshot/shot", "jsonpath={.status.readyToUse}=true");
+    await sh("first", "echo after >> /data/rows");
+    await kubectl("delete", "pod/first", "pvc/first");
+
+    const source = "dataSource: { apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: shot }";
+    await apply(claimOf("second", storageClass, source));
+    await wait("pod/second", "condition=Ready");
+    expect((await sh("second", "cat /data/rows")).trim()).toBe("before");
+    await kubectl("delete", "volumesnapshot/shot");
+  },
+);

@@ -14,7 +14,7 @@ import * as core from "../../kube/generated/core.ts";
 import { RuntimeClass } from "../../kube/generated/node.ts";
 import { PodDisruptionBudget, type PodDisruptionBudgetSpec } from "../../kube/generated/policy.ts";
 import { PriorityClass } from "../../kube/generated/scheduling.ts";
-import { CSINode, StorageClass } from "../../kube/generated/storage.ts";
+import { CSINode, CSIStorageCapacity, StorageClass } from "../../kube/generated/storage.ts";
 import type { Kind } from "../../kube/kind.ts";
 import type { Resource } from "../../sdk/resource.ts";
 import {
@@ -213,6 +213,12 @@ export const plannedKinds: readonly PlannedKind[] = [
       .array(z.object({ matchLabelExpressions: z.array(z.object({ key: text, values: texts })).optional() }))
       .optional(),
     ...{ allowVolumeExpansion: ignored, mountOptions: ignored, parameters: ignored, reclaimPolicy: ignored },
+  })),
+  builtIn(CSIStorageCapacity, () => ({
+    storageClassName: text,
+    nodeTopology: labelSelector.optional(),
+    capacity: amount.optional(),
+    maximumVolumeSize: ignored,
   })),
   builtIn(CSINode, () => ({
     spec: z.object({

@@ -26,6 +26,7 @@ export const amarreRepository = "amarre.internal/amarre";
 const volumePrograms = [
   "mkfs.xfs",
   "xfs_growfs",
+  "xfs_io",
   "losetup",
   "mount",
   "umount",

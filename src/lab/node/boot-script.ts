@@ -1,5 +1,6 @@
 /** The two shell scripts that take a process in new namespaces to a running node. */
 import { basename } from "node:path";
+import { zonalFolder } from "../../storage/driver.ts";
 import type { Hierarchy } from "../cgroups.ts";
 import { addressOf, gateway, nodePrefixLength } from "../network.ts";
 import { commandLine, quoted } from "../shell.ts";
@@ -11,18 +12,19 @@ export const containerdSocket = "/run/containerd/containerd.sock";
 /** On the whole host. */
 const loopDevices = 512;
 
-/** Makes the node's disk its root. Takes the disk, the shared /usr and the registries' settings as arguments. */
+/** Makes the node's disk its root. Its arguments: the disk, the shared /usr, the registries' settings, the zonal disks. */
 export const enterScript = `set -e
 busybox=$2/bin/busybox
 "$busybox" mount -o bind "$1" "$1"
 "$busybox" mount -o remount,bind,dev,suid,exec "$1"
 cd "$1"
-"$busybox" mkdir -p usr dev proc sys run tmp var/log .host .${hostsPath}
+"$busybox" mkdir -p usr dev proc sys run tmp var/log .host .${hostsPath} .${zonalFolder}
 for folder in bin sbin; do "$busybox" ln -sfn usr/bin $folder; done
 for folder in lib lib64; do "$busybox" ln -sfn usr/lib $folder; done
 "$busybox" ln -sfn ../run var/run
 "$busybox" mount -o bind "$2" usr
 "$busybox" mount -o bind "$3" .${hostsPath}
+"$busybox" mount -o bind "$4" .${zonalFolder}
 # A copy, so that what a pod writes in the node's /dev stays off the host.
 "$busybox" mount -t tmpfs -o mode=755 tmpfs dev
 "$busybox" mount -o bind /dev .host

@@ -9,6 +9,7 @@ import { thaw } from "../freezer.ts";
 import { releaseLoopDevices } from "../loop-devices.ts";
 import { plugIn, unplug } from "../network.ts";
 import { enterScript } from "./boot-script.ts";
+import { thawVolumes } from "./frozen-volumes.ts";
 
 export interface Hardware {
   readonly disk: string;
@@ -17,6 +18,8 @@ export interface Hardware {
   /** The folders that all nodes share, read-only. */
   readonly usr: string;
   readonly registries: string;
+  /** The folder of the zonal disks, which all nodes write to. */
+  readonly zonal: string;
 }
 
 export interface PoweredNode {
@@ -31,10 +34,10 @@ export interface PoweredNode {
 const namespaces = ["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid"];
 
 /** Resolves once the node's containerd listens. */
-export async function powerOn({ disk, slot, cgroup, usr, registries }: Hardware): Promise<PoweredNode> {
+export async function powerOn({ disk, slot, cgroup, usr, registries, zonal }: Hardware): Promise<PoweredNode> {
   const [unshare, nsenter] = [await findProgram("unshare"), await findProgram("nsenter")];
   await createCgroup(cgroup);
-  const enter = ["/bin/sh", "-c", enterScript, "sh", disk, usr, registries];
+  const enter = ["/bin/sh", "-c", enterScript, "sh", disk, usr, registries, zonal];
   const { path, args } = inCgroup(cgroup, [unshare.path, ...namespaces, "--fork", "--kill-child", ...enter]);
   const child = spawn(path, args, { cwd: "/", env: {} });
   let said = "";
@@ -56,6 +59,7 @@ export async function powerOn({ disk, slot, cgroup, usr, registries }: Hardware)
     await unplug(slot);
     child.kill("SIGKILL");
     await thaw(cgroup);
+    await thawVolumes(disk, zonal);
     await removeCgroup(cgroup);
     await releaseLoopDevices(disk);
   }

@@ -62,7 +62,7 @@ interface Switched {
 const Placement = z.object({ slot: z.number() });
 
 /** A machine's name has no underscore, so these cannot clash with one. */
-const shared = { system: "_system", seed: "_seed" } as const;
+const shared = { system: "_system", seed: "_seed", zonal: "_zonal" } as const;
 
 export async function realMachines(site: Site): Promise<Machines> {
   const { home, cgroup, plane, proxyUrl, onBoot } = site;
@@ -81,7 +81,8 @@ export async function realMachines(site: Site): Promise<Machines> {
     const init = initScript({ hostname: name, slot, hierarchies, containerd: containerdService(proxyUrl), services });
     await writeInto(disk, { ...systemSettings(name, slot), [initPath]: init });
     const usr = join(folderOf(shared.system), "usr");
-    return powerOn({ disk, slot, cgroup: cgroupOf(name), usr, registries: hostsFolder(home) });
+    const zonal = folderOf(shared.zonal);
+    return powerOn({ disk, slot, cgroup: cgroupOf(name), usr, registries: hostsFolder(home), zonal });
   }
 
   function freeSlot(): number {
@@ -152,7 +153,7 @@ export async function realMachines(site: Site): Promise<Machines> {
     },
   };
 
-  await mkdir(home.nodes, { recursive: true, mode: 0o700 });
+  await mkdir(folderOf(shared.zonal), { recursive: true, mode: 0o700 });
   for (const name of await readdir(home.nodes)) {
     const placement = await readStored(placementOf(name), Placement);
     if (placement) taken.set(name, placement.slot);

@@ -97,12 +97,16 @@ export function isRollProven({ members }: PoolFleet): boolean {
   );
 }
 
-/** With a `terminationGracePeriod`, pods cannot keep a node that is due. A volume and the node's own annotation can. */
+/**
+ * Snapshots cannot keep a node that is due, nor can pods under a `terminationGracePeriod`. A volume and the node's own
+ * annotation can.
+ */
 export function pinsInForce(pins: readonly Cause[], { spec }: NodeClaim, reason: string): Cause[] {
-  const isForceful = spec.terminationGracePeriod !== undefined && (reason === "Drifted" || reason === "Expired");
+  if (reason !== "Drifted" && reason !== "Expired") return [...pins];
+  const isForceful = spec.terminationGracePeriod !== undefined;
   const yields = ({ rule, object }: Cause): boolean =>
     rule === "DisruptionBudget" || rule === "BarePod" || (rule === "DoNotDisrupt" && object.startsWith("Pod/"));
-  return pins.filter((pin) => !(isForceful && yields(pin)));
+  return pins.filter((pin) => pin.rule !== "LocalSnapshot" && !(isForceful && yields(pin)));
 }
 
 export function holdOfCause({ rule, message }: Cause): Hold {

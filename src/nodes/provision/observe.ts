@@ -12,7 +12,7 @@ import {
   Pod,
 } from "../../kube/generated/core.ts";
 import { RuntimeClass } from "../../kube/generated/node.ts";
-import { CSINode, StorageClass } from "../../kube/generated/storage.ts";
+import { CSINode, CSIStorageCapacity, StorageClass } from "../../kube/generated/storage.ts";
 import { hasEnded } from "../../kube/pod.ts";
 import type { Snapshot } from "../../planner/snapshot.ts";
 import type { Context, KubeObject } from "../../sdk/index.ts";
@@ -53,6 +53,7 @@ export async function observe(market: Market, context: ProvisionContext, more: C
     persistentVolumeClaims: list(PersistentVolumeClaim),
     storageClasses: list(StorageClass),
     csiNodes: list(CSINode),
+    storageCapacities: list(CSIStorageCapacity),
     namespaces: list(Namespace),
     limitRanges: list(LimitRange),
     runtimeClasses: list(RuntimeClass),

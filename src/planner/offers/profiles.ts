@@ -1,4 +1,5 @@
 import type { InstanceType, Offering, Resources } from "../../catalog/instance-type.ts";
+import { expectedRoomBytes, localStorage } from "../../kinds/local-storage.ts";
 import { nodeLabels } from "../../kinds/node-labels.ts";
 import type { Labels } from "../../kube/selector.ts";
 import { compareText, groupedBy, remembered } from "../collections.ts";
@@ -181,7 +182,8 @@ function stockOf(
   for (const { type } of ways) {
     remembered(rooms, type, () => {
       const attachments = Object.entries(type.attachLimits).map(([driver, most]) => [attachmentPrefix + driver, most]);
-      return dimensions.room({ ...type.allocatable, ...Object.fromEntries(attachments) });
+      const disk = { [localStorage]: expectedRoomBytes(type.capacity) };
+      return dimensions.room({ ...type.allocatable, ...disk, ...Object.fromEntries(attachments) });
     });
   }
   const stock: Stock[] = [];

@@ -1,3 +1,4 @@
+import { localStorage } from "../../kinds/local-storage.ts";
 import { fromMilli } from "../../kube/quantity.ts";
 import { at, distinct, groupedBy, leastBy, sumOf } from "../collections.ts";
 import type { Face } from "../constraints/faces.ts";
@@ -164,7 +165,7 @@ function amountOf({ shape }: PodClass, name: string): string {
 
 function quantityOf(name: string, amount: number): string {
   if (name === "cpu") return `${amount < 1000 ? fromMilli(amount) : amount / 1000} cpu`;
-  if (!/^(memory|ephemeral-storage|hugepages-)/.test(name)) return `${amount} ${name}`;
+  if (name !== localStorage && !/^(memory|ephemeral-storage|hugepages-)/.test(name)) return `${amount} ${name}`;
   const MiB = Math.round(amount / 2 ** 20);
   return `${MiB < 1024 ? `${MiB}Mi` : `${Number((MiB / 1024).toFixed(2))}Gi`} ${name}`;
 }

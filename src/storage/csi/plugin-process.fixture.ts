@@ -1,20 +1,35 @@
 /** The plugin as a process of its own, which takes orders to create and erase from its parent instead of a cluster. */
+import { once } from "node:events";
 import { messageOf } from "../../kube/errors.ts";
 import { Mounts } from "../disk/mounts.ts";
+import { NodeDisks } from "../disk/node-disks.ts";
 import { type RunProgram, runProgram } from "../disk/program.ts";
 import { DiskStore } from "../disk/store.ts";
+import { Workshop } from "../disk/workshop.ts";
 import { startPlugin } from "./plugin.ts";
 
-export type Order = ["create", string, number] | ["erase", string] | ["dieAfterPrograms", number];
+export type Order =
+  | ["create", id: string, sizeBytes: number, snapshot?: string]
+  | ["grow", id: string, sizeBytes: number]
+  | ["snapshot", id: string, volume: string, maxFreezeSeconds: number]
+  | ["erase", id: string]
+  | ["dieAfterPrograms", count: number]
+  | ["afterFreezing", "die" | "stall"];
 
 const [kubeletFolder = "", dataFolder = ""] = process.argv.slice(2);
 let programsLeft = Number.POSITIVE_INFINITY;
+let afterFreezing: "die" | "stall" | undefined;
 const run: RunProgram = async (program, args) => {
   const output = await runProgram(program, args);
   if (--programsLeft === 0) process.kill(process.pid, "SIGKILL");
+  if (args[0] === "--freeze" && afterFreezing === "die") process.kill(process.pid, "SIGKILL");
+  if (args[0] === "--freeze" && afterFreezing === "stall")
+    await Promise.all([once(process, "message"), warn("stalled")]);
   return output;
 };
 const store = await DiskStore.open(dataFolder, run);
+const disks = new NodeDisks(store, await Workshop.open(kubeletFolder, run));
+const { signal } = new AbortController();
 const warn = (warning: string) => process.send?.({ warning });
 await startPlugin({
   nodeName: "node-a",
@@ -26,9 +41,14 @@ await startPlugin({
 });
 
 async function obey(order: Order): Promise<unknown> {
-  if (order[0] === "create") return store.create(order[1], order[2], "shop/orders");
-  if (order[0] === "erase") return store.erase(order[1]);
-  programsLeft = order[1];
+  if (order[0] === "create") {
+    return disks.create(order[1], order[2], "shop/orders", order[3] ? { snapshot: order[3], signal } : undefined);
+  }
+  if (order[0] === "grow") return disks.grow(order[1], order[2]);
+  if (order[0] === "snapshot") return disks.takeSnapshot(order[1], order[2], order[3], signal);
+  if (order[0] === "erase") return disks.erase(order[1]);
+  if (order[0] === "afterFreezing") afterFreezing = order[1];
+  else programsLeft = order[1];
 }
 
 process.on("message", ({ serial, order }: { serial: number; order: Order }) => {

@@ -1,65 +1,11 @@
-import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { status } from "@grpc/grpc-js";
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { eventually } from "../../testing/eventually.ts";
 import { socketPath } from "./plugin.ts";
-import { TestNode, whyNoLoopDevices } from "./test-node.fixture.ts";
-
-const mebibyte = 2 ** 20;
-const size = 300 * mebibyte;
-const obstacle = whyNoLoopDevices();
-let node: TestNode;
-
-beforeAll(async () => {
-  if (obstacle && process.env.CI) throw new Error(obstacle);
-  if (obstacle) return;
-  node = await TestNode.create();
-  await node.startPlugin();
-});
-beforeEach(({ skip }) => skip(obstacle !== undefined, obstacle));
-afterAll(() => node?.remove());
-
-/** The calls that the kubelet makes for one volume. */
-function newVolume(mountFlags: string[] = []) {
-  const id = `pvc-${randomUUID()}`;
-  const folder = join(node.kubelet, id);
-  const [staging, target] = [join(folder, "staging"), join(folder, "a pod")];
-  const volumeCapability = { mount: { fsType: "xfs", mountFlags }, accessMode: { value: 1 } };
-  const request = { volumeId: id, stagingTargetPath: staging, targetPath: target, volumeCapability };
-  const caller = (name: "stage" | "unstage" | "publish" | "unpublish") => (changes?: object) =>
-    node.call(name, { ...request, ...changes });
-  const volume = {
-    id,
-    folder,
-    staging,
-    target,
-    file: () => node.at(target, "rows"),
-    create: () => node.order("create", id, size),
-    stage: caller("stage"),
-    publish: caller("publish"),
-    unpublish: caller("unpublish"),
-    unstage: caller("unstage"),
-    erase: () => node.order("erase", id),
-    async mount() {
-      await volume.create();
-      await volume.stage();
-      await volume.publish();
-    },
-    async unmount() {
-      await volume.unpublish();
-      await volume.unstage();
-      await eventually("the loop device to clear", async () => (await node.loopsOf(id)).length === 0);
-    },
-    async discard() {
-      await volume.unmount();
-      await volume.erase();
-    },
-  };
-  return volume;
-}
+import { mebibyte, newVolume, node, size } from "./volume.fixture.ts";
 
 const refusal = (code: status, text: string) => ({ code, details: expect.stringContaining(text) });
 

@@ -7,6 +7,8 @@ import { accessModes, nodeCapabilities, units } from "./messages.ts";
 import { type Handlers, serve } from "./server.ts";
 
 export interface PluginOptions {
+  /** The default is the local driver. */
+  readonly driver?: string;
   readonly nodeName: string;
   readonly version: string;
   readonly kubeletFolder: string;
@@ -54,21 +56,21 @@ function requestSchemas(kubeletFolder: string) {
 }
 
 /** Where the kubelet looks for plugins. Registration and CSI share the one socket. */
-export const socketPath = (kubeletFolder: string): string =>
-  join(kubeletFolder, "plugins_registry", `${driverName}.sock`);
+export const socketPath = (kubeletFolder: string, driver = driverName): string =>
+  join(kubeletFolder, "plugins_registry", `${driver}.sock`);
 
 /** Serves the kubelet: plugin registration, and CSI's Identity and Node services. Gives the function that stops it. */
 export function startPlugin(options: PluginOptions): Promise<() => Promise<void>> {
-  const { nodeName, version, kubeletFolder, mounts, warn, onRegistration } = options;
-  const socket = socketPath(kubeletFolder);
+  const { driver = driverName, nodeName, version, kubeletFolder, mounts, warn, onRegistration } = options;
+  const socket = socketPath(kubeletFolder, driver);
   const schemas = requestSchemas(kubeletFolder);
   const handlers: Handlers = {
-    getRegistration: async () => ({ type: "CSIPlugin", name: driverName, endpoint: socket, versions: ["1.0.0"] }),
+    getRegistration: async () => ({ type: "CSIPlugin", name: driver, endpoint: socket, versions: ["1.0.0"] }),
     async notifyRegistration(request) {
       const { registered, error } = schemas.outcome.parse(request);
       onRegistration(registered ? undefined : error);
     },
-    getIdentity: async () => ({ name: driverName, version }),
+    getIdentity: async () => ({ name: driver, version }),
     getPluginCapabilities: async () => ({}),
     probe: async () => ({}),
     getNodeInfo: async () => ({ nodeId: nodeName }),

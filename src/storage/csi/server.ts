@@ -19,6 +19,7 @@ const codes: Readonly<Record<VolumeProblem, status>> = {
   InUse: status.FAILED_PRECONDITION,
   NotStaged: status.FAILED_PRECONDITION,
   Occupied: status.ALREADY_EXISTS,
+  TooSlow: status.DEADLINE_EXCEEDED,
 };
 
 function refusal(error: unknown): { code: status; details: string } {

@@ -10,6 +10,7 @@ import { Client, credentials } from "@grpc/grpc-js";
 import { build } from "esbuild";
 import { environmentFor, findProgram } from "../../control-plane/toolchain.ts";
 import { type Mount, parseMountTable } from "../disk/mount-table.ts";
+import { guardScript, workshopFolder } from "../disk/workshop.ts";
 import { type MethodName, methods } from "./messages.ts";
 import { socketPath } from "./plugin.ts";
 import type { Order } from "./plugin-process.fixture.ts";
@@ -51,7 +52,7 @@ export class TestNode {
   }
 
   static async create(): Promise<TestNode> {
-    const xfs = ["mkfs.xfs", "xfs_io", "xfs_repair"] as const;
+    const xfs = ["mkfs.xfs", "xfs_io", "xfs_repair", "xfs_growfs", "fsfreeze", "busybox"] as const;
     const names = [...xfs, "fallocate", "losetup", "mount", "umount", "unshare", "nsenter"] as const;
     const env = environmentFor(await Promise.all(names.map((name) => findProgram(name))));
     // Not the temporary folder, which is often memory.
@@ -105,6 +106,13 @@ export class TestNode {
     });
     this.#plugin.on("message", ({ warning }: { warning?: string }) => warning && this.warnings.push(warning));
     await this.#answer(0);
+  }
+
+  /** Runs the guard as its container would. Gives the function that stops it. */
+  startGuard(): () => Promise<void> {
+    const command = ["busybox", "sh", "-c", guardScript, workshopFolder(this.kubelet)];
+    const guard = spawn("nsenter", [...this.#enter(), ...command], { env: this.#env, stdio: "ignore" });
+    return () => kill(guard);
   }
 
   order(...order: Order): Promise<unknown> {

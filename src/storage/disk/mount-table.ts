@@ -22,9 +22,13 @@ export function parseMountTable(text: string): Mount[] {
     });
 }
 
+export async function mountTable(): Promise<Mount[]> {
+  return parseMountTable(await readFile("/proc/self/mountinfo", "utf8"));
+}
+
 /**
  * The topmost mount at `path`. The table is asked rather than the path, which fails once its filesystem has shut down.
  */
 export async function mountAt(path: string): Promise<Mount | undefined> {
-  return parseMountTable(await readFile("/proc/self/mountinfo", "utf8")).findLast((mount) => mount.path === path);
+  return (await mountTable()).findLast((mount) => mount.path === path);
 }

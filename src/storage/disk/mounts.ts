@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { messageOf } from "../../kube/errors.ts";
 import { exists, unlessMissing } from "../../kube/files.ts";
 import { VolumeError } from "../volume-error.ts";
-import { type Mount, mountAt } from "./mount-table.ts";
-import type { DiskStore, HeldVolume } from "./store.ts";
+import { mount, mountVolume, unmount } from "./mount.ts";
+import { type Mount, mountAt, mountTable } from "./mount-table.ts";
+import { type DiskStore, type HeldVolume, requirePresent } from "./store.ts";
 
 export interface Usage {
   readonly total: number;
@@ -27,10 +28,8 @@ export class Mounts {
     return this.#store.hold(id, async (volume) => {
       await requirePresent(volume);
       if (!(await this.#ownMountAt(volume, path))) {
-        await mkdir(path, { recursive: true, mode: 0o750 });
-        // With `loop`, mount(8) reuses the file's device if it has one, and otherwise makes one that clears itself
-        // on its last close. So no crash leaks a device, and no file is mounted through two.
-        await this.#mount(["--types", "xfs", "--options", ["loop", ...options].join(","), volume.file, path]);
+        if (this.#store.isShared) await this.#requireUnusedElsewhere(volume);
+        await mountVolume(this.#store.run, volume, path, options);
       }
       for (const device of await this.#store.devicesOf(volume)) {
         await this.#store.run("losetup", ["--direct-io=on", device]).catch((error: unknown) => {
@@ -105,9 +104,9 @@ export class Mounts {
   }
 
   async #ownMountAt(volume: HeldVolume, path: string): Promise<Mount | undefined> {
-    const mount = await mountAt(path);
-    if (!mount || (await this.#store.devicesOf(volume)).includes(mount.source)) return mount;
-    throw new VolumeError("Occupied", `${path} holds ${mount.source}, which is not volume ${volume.id}`);
+    const found = await mountAt(path);
+    if (!found || (await this.#store.devicesOf(volume)).includes(found.source)) return found;
+    throw new VolumeError("Occupied", `${path} holds ${found.source}, which is not volume ${volume.id}`);
   }
 
   /** A volume whose file was removed by hand can no longer be recognised, but its pod must still be able to end. */
@@ -116,19 +115,20 @@ export class Mounts {
     await this.#unmount(path);
   }
 
-  async #mount(args: readonly string[]): Promise<void> {
-    await this.#store.run("mount", ["--no-mtab", "--internal-only", ...args]);
+  /** Kubernetes gives up a silent node's attachment in the end, although that node may still be writing. */
+  async #requireUnusedElsewhere(volume: HeldVolume): Promise<void> {
+    const [device] = await this.#store.devicesOf(volume);
+    if (!device || (await mountTable()).some(({ source }) => source === device)) return;
+    throw new VolumeError("InUse", `volume ${volume.id} is still mounted on another node`);
   }
 
-  async #unmount(path: string): Promise<void> {
-    while (await mountAt(path)) {
-      await this.#store.run("umount", ["--no-mtab", "--internal-only", "--no-canonicalize", path]);
-    }
+  #mount(args: readonly string[]): Promise<void> {
+    return mount(this.#store.run, args);
+  }
+
+  #unmount(path: string): Promise<void> {
+    return unmount(this.#store.run, path);
   }
 }
 
 const viewOf = ({ folder }: HeldVolume): string => join(folder, "read-only");
-
-async function requirePresent({ id, file }: HeldVolume): Promise<void> {
-  if (!(await exists(file))) throw new VolumeError("Missing", `volume ${id} is not on this node: ${file} is missing`);
-}

@@ -3,12 +3,13 @@ import { nodeLabels } from "../../kinds/node-labels.ts";
 import { Node, PersistentVolumeClaim } from "../../kube/generated/core.ts";
 import { StorageClass } from "../../kube/generated/storage.ts";
 import { type Context, controller, only, type Stored } from "../../sdk/index.ts";
-import { driverName, nodeLabel } from "../driver.ts";
+import { driverName, isOurDriver, keeperParameter } from "../driver.ts";
+import { findOrigin, snapshotNameOf, sourceKinds } from "../snapshot/source.ts";
 import { reclaimFinalizer } from "./persistent-volume.ts";
 import {
   awaitsVolume,
   classNameOf,
-  nodeDigest,
+  ownLabels,
   readRequest,
   selectedNode,
   selectedNodeAnnotation,
@@ -27,35 +28,47 @@ export async function handBack(
 
 /** Turns a claim for which the scheduler has chosen a node into a LocalVolume on that node. */
 export const claims = controller(PersistentVolumeClaim, {
-  reads: [StorageClass, Node],
+  reads: [StorageClass, ...sourceKinds],
   writes: [only(LocalVolume, { verbs: ["create"] }), only(PersistentVolumeClaim, { verbs: ["patch"] })],
   filter: awaitsVolume,
   async reconcile(claim, context) {
-    const { get, create, event } = context;
+    const { get, create, patch, event } = context;
     const storageClass = get(StorageClass, classNameOf(claim) ?? "");
-    if (storageClass?.provisioner !== driverName) return;
+    if (!storageClass || !isOurDriver(storageClass.provisioner)) return;
+    const { provisioner: driver, parameters } = storageClass;
     const request = readRequest(claim, storageClass);
     // No other node would do better, so the claim keeps its node and the scheduler does not spin.
     if ("refusal" in request) return event("ProvisioningFailed", request.refusal, { warning: true });
-    const nodeName = selectedNode(claim);
-    if (!nodeName) return;
+    const source = snapshotNameOf(claim);
+    const origin = source === undefined ? undefined : findOrigin(source, { ...request, driver }, context);
+    if (origin && "refusal" in origin) return event("ProvisioningFailed", origin.refusal, { warning: true });
+    const [chosen, isZonal] = [selectedNode(claim), driver !== driverName];
+    if (origin && !isZonal && chosen !== origin.spec.nodeName) {
+      // The data is on one node, so the pod follows the volume. The scheduler honours this as if it were its own choice.
+      const annotations = { [selectedNodeAnnotation]: origin.spec.nodeName };
+      return void (await patch(PersistentVolumeClaim, claim, { metadata: { annotations } }));
+    }
+    if (!chosen) return;
 
     const { namespace = "", name, uid } = claim.metadata;
-    const refuse = (why: string) => handBack(claim, `node ${nodeName} ${why}`, context);
+    const nodeName = isZonal ? (parameters?.[keeperParameter] ?? chosen) : chosen;
+    const refuse = (why: string) => handBack(claim, `node ${chosen} ${why}`, context);
     const existing = get(LocalVolume, volumeName(uid, nodeName));
-    if (existing) return existing.spec.stage === "Erasing" ? refuse("has yet to clear an earlier attempt") : undefined;
-    const node = get(Node, nodeName);
-    const hostname = node?.metadata.labels?.[nodeLabels.hostname];
-    if (!hostname) return refuse(node ? `lacks the label ${nodeLabels.hostname}` : "is gone");
+    if (existing) {
+      return existing.spec.stage === "Erasing" && !origin ? refuse("has yet to clear an earlier attempt") : undefined;
+    }
+    const node = get(Node, chosen);
+    if (!node) return refuse("is gone");
+    const { [nodeLabels.hostname]: hostname, [nodeLabels.zone]: zone } = node.metadata.labels ?? {};
+    if (!hostname) return refuse(`lacks the label ${nodeLabels.hostname}`);
+    if (isZonal && !zone) return refuse(`lacks the label ${nodeLabels.zone}`);
     await create(LocalVolume, {
-      metadata: {
-        name: volumeName(uid, nodeName),
-        labels: { [nodeLabel]: nodeDigest(nodeName) },
-        finalizers: [reclaimFinalizer],
-      },
+      metadata: { name: volumeName(uid, nodeName), labels: ownLabels(nodeName), finalizers: [reclaimFinalizer] },
       spec: {
         nodeName,
         sizeBytes: request.sizeBytes,
+        snapshot: origin?.metadata.name,
+        zone: isZonal ? zone : undefined,
         claim: { namespace, name, uid },
         template: { ...request.template, hostname },
         stage: "Requested",

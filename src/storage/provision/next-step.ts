@@ -2,6 +2,7 @@ import type { LocalVolume } from "../../kinds/local-volume.ts";
 import type { PersistentVolume, PersistentVolumeClaim } from "../../kube/generated/core.ts";
 import type { Stored } from "../../kube/kind.ts";
 import { pluginName } from "../driver.ts";
+import { type Growth, nextGrowth } from "./growth.ts";
 import { reclaimFinalizer } from "./persistent-volume.ts";
 import { awaitsVolume, selectedNode } from "./request.ts";
 
@@ -13,7 +14,7 @@ export const goneNodeGraceMs = 60_000;
 export interface Observed {
   readonly volume: LocalVolume;
   readonly persistentVolume: Stored<PersistentVolume> | undefined;
-  /** The claim of the recorded name, which may be a later one. */
+  /** The claim that the PersistentVolume names, or else the recorded one. It may be a later one of that name. */
   readonly claim: Stored<PersistentVolumeClaim> | undefined;
   readonly nodeExists: boolean;
   readonly nowMs: number;
@@ -24,6 +25,8 @@ export type Step =
   | { readonly do: "wait"; readonly atMostMs?: number }
   | { readonly do: "advance"; readonly to: LocalVolume["spec"]["stage"] }
   | { readonly do: "handBack"; readonly claim: Stored<PersistentVolumeClaim>; readonly reason: string }
+  | { readonly do: "warn"; readonly claim: Stored<PersistentVolumeClaim>; readonly reason: string }
+  | Growth
   | { readonly do: "createPersistentVolume" }
   | { readonly do: "deletePersistentVolume" | "releasePersistentVolume"; readonly of: Stored<PersistentVolume> }
   | { readonly do: "deleteRecord" | "releaseRecord" };
@@ -43,8 +46,9 @@ export function nextStep(observed: Observed): Step {
 }
 
 function waitingClaim({ volume: { spec }, claim }: Observed): Stored<PersistentVolumeClaim> | undefined {
-  const waits = claim?.metadata.uid === spec.claim.uid && awaitsVolume(claim) && selectedNode(claim) === spec.nodeName;
-  return waits ? claim : undefined;
+  if (claim?.metadata.uid !== spec.claim.uid || !awaitsVolume(claim)) return undefined;
+  const chosen = selectedNode(claim);
+  return chosen === spec.nodeName || (chosen && spec.zone) ? claim : undefined;
 }
 
 const conditionOf = (volume: LocalVolume, type: "Ready" | "Erased") =>
@@ -58,6 +62,11 @@ function whileRequested(observed: Observed): Step {
   if (!nodeExists) return handBack("is gone");
   const ready = conditionOf(volume, "Ready");
   if (ready?.status === "True") return { do: "advance", to: "Offering" };
+  if (volume.spec.snapshot) {
+    // No other node has the snapshot, and a large one takes long to copy.
+    const reason = `node ${volume.spec.nodeName} cannot restore the snapshot: ${ready?.message}`;
+    return ready ? { do: "warn", claim, reason } : { do: "wait" };
+  }
   if (ready?.status === "False") return handBack(`cannot make the volume: ${ready.message}`);
   const atMostMs = Date.parse(volume.metadata.creationTimestamp ?? "") + answerTimeoutMs - nowMs;
   if (atMostMs > 0) return { do: "wait", atMostMs };
@@ -73,7 +82,10 @@ function whileOffered(observed: Observed): Step {
   }
   const { metadata, spec, status } = persistentVolume;
   const claimLives = claim !== undefined && claim.metadata.uid === spec?.claimRef?.uid;
-  if (status?.phase === "Bound" || (claimLives && claim.spec?.volumeName === metadata.name)) return { do: "wait" };
+  if (claimLives && claim.spec?.volumeName === metadata.name) {
+    return nextGrowth(volume, persistentVolume, claim) ?? { do: "wait" };
+  }
+  if (status?.phase === "Bound") return { do: "wait" };
   // The phase lags behind an administrator who points claimRef at a new claim, which leaves it without a UID.
   const released = status?.phase === "Released" && spec?.claimRef?.uid !== undefined;
   if (released && spec?.persistentVolumeReclaimPolicy === "Delete") {

@@ -1,7 +1,9 @@
 import { LocalVolume } from "../../kinds/local-volume.ts";
 import { Node, PersistentVolume, PersistentVolumeClaim } from "../../kube/generated/core.ts";
-import { type Context, controller, type KubeObject, only, type Stored, trueCondition } from "../../sdk/index.ts";
+import { type Context, controller, only, type Stored, trueCondition } from "../../sdk/index.ts";
+import { without } from "../snapshot/names.ts";
 import { handBack } from "./claims.ts";
+import { resizingCondition } from "./growth.ts";
 import { nextStep, type Step } from "./next-step.ts";
 import { persistentVolumeFor, reclaimFinalizer } from "./persistent-volume.ts";
 
@@ -13,25 +15,22 @@ export const volumes = controller(LocalVolume, {
   writes: [
     only(LocalVolume, { verbs: ["patch", "delete"] }),
     only(PersistentVolume, { verbs: ["create", "patch", "delete"] }),
-    only(PersistentVolumeClaim, { verbs: ["patch"] }),
+    only(PersistentVolumeClaim, { verbs: ["patch", "status"] }),
   ],
   whileDeleting: true,
   async reconcile(volume, context) {
-    const { claim, nodeName } = volume.spec;
+    const persistentVolume = context.get(PersistentVolume, volume.metadata.name);
+    const { name = "", namespace } = persistentVolume?.spec?.claimRef ?? volume.spec.claim;
     const step = nextStep({
       volume,
-      persistentVolume: context.get(PersistentVolume, volume.metadata.name),
-      claim: context.get(PersistentVolumeClaim, claim.name, claim.namespace),
-      nodeExists: context.get(Node, nodeName) !== undefined,
+      persistentVolume,
+      claim: context.get(PersistentVolumeClaim, name, namespace),
+      nodeExists: context.get(Node, volume.spec.nodeName) !== undefined,
       nowMs: Date.now(),
     });
     if (step.do === "wait") return { again: step.atMostMs };
     await perform(step, volume, context);
   },
-});
-
-const released = ({ metadata }: KubeObject) => ({
-  metadata: { finalizers: metadata.finalizers?.filter((finalizer) => finalizer !== reclaimFinalizer) },
 });
 
 async function perform(
@@ -49,6 +48,21 @@ async function perform(
     }
     case "handBack":
       return handBack(step.claim, step.reason, context);
+    case "warn":
+      return event("ProvisioningFailed", step.reason, { warning: true, on: step.claim });
+    case "askForSize":
+      return patch(LocalVolume, volume, { spec: { sizeBytes: step.sizeBytes } });
+    case "tellClaim": {
+      const { claim: on, capacity, waiting } = step;
+      const others = on.status?.conditions?.filter(({ type }) => type !== resizingCondition) ?? [];
+      const lastTransitionTime = new Date().toISOString().replace(/\.\d+/, "");
+      const own = waiting ? [{ type: resizingCondition, status: "True", message: waiting, lastTransitionTime }] : [];
+      const status = { capacity: { storage: capacity }, conditions: [...others, ...own] };
+      await patch(PersistentVolumeClaim, on, { status }, { subresource: "status" });
+      return event(waiting ? "Resizing" : "VolumeResizeSuccessful", waiting ?? `the volume has ${capacity}`, { on });
+    }
+    case "tellPersistentVolume":
+      return patch(PersistentVolume, step.of, { spec: { capacity: { storage: step.capacity } } });
     case "createPersistentVolume": {
       await create(PersistentVolume, persistentVolumeFor(volume));
       const on = { apiVersion: PersistentVolumeClaim.apiVersion, kind: PersistentVolumeClaim.kind, metadata: claim };
@@ -57,13 +71,13 @@ async function perform(
     case "deletePersistentVolume":
       return remove(PersistentVolume, step.of, { resourceVersion: step.of.metadata.resourceVersion });
     case "releasePersistentVolume":
-      return patch(PersistentVolume, step.of, released(step.of));
+      return patch(PersistentVolume, step.of, without(step.of, reclaimFinalizer));
     case "deleteRecord":
       if (!trueCondition(volume, "Erased")) {
         event("NodeGone", `node ${nodeName} is gone, so nothing was erased from its disk`, { warning: true });
       }
       return remove(LocalVolume, volume);
     case "releaseRecord":
-      return patch(LocalVolume, volume, released(volume));
+      return patch(LocalVolume, volume, without(volume, reclaimFinalizer));
   }
 }

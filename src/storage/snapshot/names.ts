@@ -1,0 +1,30 @@
+/** The stock snapshot controller's own marks. Using the same ones lets either controller finish what the other began. */
+import type { KubeObject } from "../../kube/kind.ts";
+
+const prefix = "snapshot.storage.kubernetes.io";
+
+export const finalizers = {
+  content: `${prefix}/volumesnapshotcontent-bound-protection`,
+  bound: `${prefix}/volumesnapshot-bound-protection`,
+  asSource: `${prefix}/volumesnapshot-as-source-protection`,
+  claim: `${prefix}/pvc-as-source-protection`,
+} as const;
+export const beingDeletedAnnotation = `${prefix}/volumesnapshot-being-deleted`;
+export const defaultClassAnnotation = `${prefix}/is-default-class`;
+/** On a VolumeSnapshot for which Amarre does the snapshot controller's part. */
+export const controlledAnnotation = "amarre.dev/snapshot-controller";
+
+export const contentNameFor = (snapshotUid: string): string => `snapcontent-${snapshotUid}`;
+
+export function hasFinalizer({ metadata }: KubeObject, finalizer: string): boolean {
+  return metadata.finalizers?.includes(finalizer) ?? false;
+}
+
+/** The patch that removes these finalizers. */
+export function without({ metadata }: KubeObject, ...gone: readonly string[]): { metadata: { finalizers?: string[] } } {
+  return { metadata: { finalizers: metadata.finalizers?.filter((each) => !gone.includes(each)) } };
+}
+
+export function withFinalizers({ metadata }: KubeObject, ...added: readonly string[]): string[] {
+  return [...new Set([...(metadata.finalizers ?? []), ...added])];
+}

@@ -1,0 +1,201 @@
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { unlessForeign } from "../../install/foreign-definitions.ts";
+import { LocalSnapshot } from "../../kinds/local-snapshot.ts";
+import { VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent } from "../../kinds/volume-snapshot.ts";
+import { CustomResourceDefinition } from "../../kube/generated/apiextensions.ts";
+import { Event, Node, PersistentVolumeClaim } from "../../kube/generated/core.ts";
+import { eventually } from "../../testing/eventually.ts";
+import { background } from "../operator.fixture.ts";
+import { addClaim, addNode, client, cluster } from "../scene.fixture.ts";
+import { snapshotDefinitions } from "./definitions.ts";
+import { beingDeletedAnnotation, controlledAnnotation, finalizers } from "./names.ts";
+
+let serial = 0;
+const driver = "local.amarre.dev";
+
+async function addSnapshot(source: VolumeSnapshot["spec"]["source"], className?: string, name = `shot-${++serial}`) {
+  const created = await client.create(VolumeSnapshot, {
+    metadata: { name },
+    spec: { source, volumeSnapshotClassName: className },
+  });
+  const now = () => client.get(VolumeSnapshot, { name });
+  return {
+    name,
+    now,
+    uid: created.metadata.uid,
+    asSource: { dataSource: { apiGroup: "snapshot.storage.k8s.io", kind: "VolumeSnapshot", name } },
+    ready: () => eventually(`${name} to be ready`, async () => (await now())?.status?.readyToUse && now()),
+    fails: (text: string) =>
+      eventually(`an error about ${text}`, async () => (await now())?.status?.error?.message?.includes(text)),
+    delete: () => client.delete(VolumeSnapshot, { name }),
+    gone: () => eventually(`${name} to go`, async () => !(await now())),
+  };
+}
+
+async function aVolume() {
+  const node = await addNode();
+  const claim = await addClaim(node.name);
+  const volume = await claim.bound();
+  return { node, claim, volume, source: { persistentVolumeClaimName: claim.name } };
+}
+
+const erased = (disks: { snapshots(): Promise<string[]> }, nodeName: string) =>
+  eventually("the copy to be erased", async () => {
+    const records = (await client.list(LocalSnapshot)).filter(({ spec }) => spec.nodeName === nodeName);
+    return records.length + (await disks.snapshots()).length === 0;
+  });
+
+async function wholeLife(): Promise<void> {
+  const { node, claim, source } = await aVolume();
+  const snapshot = await addSnapshot(source);
+  const { spec, status } = await snapshot.ready();
+  expect(spec.volumeSnapshotClassName).toBe("amarre-local");
+  expect(status).toMatchObject({ restoreSize: "300Mi", boundVolumeSnapshotContentName: `snapcontent-${snapshot.uid}` });
+  expect(Math.abs(Date.parse(status?.creationTime ?? "") - Date.now())).toBeLessThan(300_000);
+  await claim.delete();
+  await claim.leavesNothing(node.disks);
+
+  const elsewhere = await addNode();
+  const copy = await addClaim(elsewhere.name, { ...snapshot.asSource, resources: { requests: { storage: "400Mi" } } });
+  expect(await node.disks.sizeOf((await copy.bound()).name)).toBe(400 * 2 ** 20);
+  await snapshot.delete();
+  await snapshot.gone();
+  await erased(node.disks, node.name);
+  await copy.delete();
+  await copy.leavesNothing(node.disks);
+}
+
+describe("with the operator running", () => {
+  beforeAll(() => cluster.startOperator());
+
+  test("a snapshot outlives its claim, is restored on its own node, and is erased with its object", wholeLife);
+
+  test("a retained snapshot outlives its objects, and can be bound again under another name", async () => {
+    await client.create(VolumeSnapshotClass, { metadata: { name: "kept" }, driver, deletionPolicy: "Retain" });
+    const { node, source } = await aVolume();
+    const first = await addSnapshot(source, "kept");
+    const { status } = await first.ready();
+    await first.delete();
+    await first.gone();
+    const content = { name: `snapcontent-${first.uid}` };
+    const snapshotHandle = (await client.get(VolumeSnapshotContent, content))?.status?.snapshotHandle;
+    await client.delete(VolumeSnapshotContent, content);
+    await eventually("the content to go", async () => !(await client.get(VolumeSnapshotContent, content)));
+
+    const volumeSnapshotRef = { namespace: "default", name: "again" };
+    await client.create(VolumeSnapshotContent, {
+      metadata: { name: "imported" },
+      spec: { driver, deletionPolicy: "Delete", source: { snapshotHandle }, volumeSnapshotRef },
+    });
+    const thief = await addSnapshot({ volumeSnapshotContentName: "imported" });
+    await thief.fails("is for another VolumeSnapshot");
+    await thief.delete();
+    await thief.gone();
+    const second = await addSnapshot({ volumeSnapshotContentName: "imported" }, undefined, "again");
+    expect((await second.ready()).status?.creationTime).toBe(status?.creationTime);
+    await second.delete();
+    await erased(node.disks, node.name);
+  });
+
+  test("a claim stays while its snapshot is taken, and a snapshot while it is restored", async () => {
+    const { node, claim, source } = await aVolume();
+    await node.stopPlugin();
+    const snapshot = await addSnapshot(source);
+    await eventually("the content", async () => (await snapshot.now())?.status?.boundVolumeSnapshotContentName);
+    await claim.delete();
+    await eventually(
+      "only the snapshot to hold the claim",
+      async () => (await client.get(PersistentVolumeClaim, claim))?.metadata.finalizers?.join() === finalizers.claim,
+    );
+    const stopPlugin = cluster.startPlugin(node.name, node.disks);
+    await snapshot.ready();
+    await claim.leavesNothing(node.disks);
+
+    await stopPlugin();
+    const copy = await addClaim(undefined, snapshot.asSource);
+    await eventually("the request", async () => (await copy.records()).length === 1);
+    await snapshot.delete();
+    await eventually("the wait", async () =>
+      (await client.list(Event, { fieldSelector: `involvedObject.name=${snapshot.name}` })).some(
+        ({ reason }) => reason === "SnapshotInUse",
+      ),
+    );
+    onTestFinished(cluster.startPlugin(node.name, node.disks));
+    await copy.bound();
+    await snapshot.gone();
+  });
+
+  test("a snapshot whose node is gone says so, restores nothing, and can be deleted", async () => {
+    const { node, source } = await aVolume();
+    const snapshot = await addSnapshot(source);
+    await snapshot.ready();
+    await node.stopPlugin();
+    await client.delete(Node, node);
+    await snapshot.fails(`node ${node.name} is gone`);
+    expect((await snapshot.now())?.status?.readyToUse).toBe(false);
+    const copy = await addClaim((await addNode()).name, snapshot.asSource);
+    await copy.warned("cannot be used");
+    expect(await copy.records()).toEqual([]);
+    await snapshot.delete();
+    await snapshot.gone();
+  });
+
+  test("what cannot be served is told the field", async () => {
+    const { node, claim, source } = await aVolume();
+    const parameters = { maxFreezeSeconds: "soon" };
+    await client.create(VolumeSnapshotClass, {
+      metadata: { name: "odd" },
+      driver,
+      deletionPolicy: "Delete",
+      parameters,
+    });
+    await (await addSnapshot(source, "odd")).fails("parameters.maxFreezeSeconds");
+    await (await addSnapshot(source, "absent")).fails("VolumeSnapshotClass absent does not exist");
+    await (await addSnapshot({ persistentVolumeClaimName: "absent" })).fails("PersistentVolumeClaim absent");
+    await expect(addSnapshot({})).rejects.toThrow("set either persistentVolumeClaimName or");
+
+    await client.patch(PersistentVolumeClaim, claim, { spec: { resources: { requests: { storage: "320Mi" } } } });
+    await eventually("the growth", async () => (await claim.records())[0]?.status?.capacityBytes === 320 * 2 ** 20);
+    const snapshot = await addSnapshot(source);
+    await snapshot.ready();
+    await (await addClaim(node.name, snapshot.asSource)).warned("needs at least 320Mi");
+  });
+
+  test("where the API is somebody else's, their controller binds, and Amarre serves its contents", async () => {
+    const definition = { name: "volumesnapshots.snapshot.storage.k8s.io" };
+    const { annotations } = (await client.get(CustomResourceDefinition, definition))?.metadata ?? {};
+    const theirs = { "api-approved.kubernetes.io": "https://example.com/review" };
+    await client.patch(CustomResourceDefinition, definition, { metadata: { annotations: theirs } });
+    onTestFinished(async () => {
+      await client.patch(CustomResourceDefinition, definition, { metadata: { annotations } });
+    });
+    expect((await unlessForeign(client, snapshotDefinitions())).map(({ metadata }) => metadata.name)).not.toContain(
+      definition.name,
+    );
+    const { node, volume, source } = await aVolume();
+    const snapshot = await addSnapshot(source, "amarre-local");
+    await client.patch(VolumeSnapshot, snapshot, { metadata: { finalizers: [finalizers.asSource] } });
+    const content = { name: `snapcontent-${snapshot.uid}` };
+    const volumeSnapshotRef = { namespace: "default", name: snapshot.name, uid: snapshot.uid };
+    await client.create(VolumeSnapshotContent, {
+      metadata: content,
+      spec: { driver, deletionPolicy: "Delete", source: { volumeHandle: volume.name }, volumeSnapshotRef },
+    });
+    await eventually("the copy", async () => (await client.get(VolumeSnapshotContent, content))?.status?.readyToUse);
+    expect((await snapshot.now())?.metadata.annotations?.[controlledAnnotation]).toBeUndefined();
+    await client.patch(VolumeSnapshotContent, content, {
+      metadata: { annotations: { [beingDeletedAnnotation]: "yes" } },
+    });
+    await client.delete(VolumeSnapshotContent, content);
+    await erased(node.disks, node.name);
+  });
+});
+
+test("a snapshot's whole life, with an operator that dies at every write", async () => {
+  onTestFinished(
+    background(async (signal) => {
+      while (!signal.aborted) await cluster.runUntilFirstWrite(signal);
+    }),
+  );
+  await wholeLife();
+});
