@@ -8,6 +8,8 @@ const shared: BuildOptions = {
   target: "node20.19",
   logLevel: "warning",
   external: ["pg-native"],
+  // Only a library's ES modules can be trimmed to what is used.
+  mainFields: ["module", "main"],
   // Bundled CommonJS libraries still call require() for Node's own modules.
   banner: {
     js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
@@ -49,12 +51,17 @@ const targets: readonly (BuildOptions & { outdir: string })[] = [
       "storage-node": "src/install/entry/storage-node.ts",
     },
   },
+  // Split, so that it loads the client of one kind of store only.
+  {
+    outdir: "dist/app/archivist",
+    outExtension: { ".js": ".mjs" },
+    minifyWhitespace: true,
+    lineLimit: 200,
+    entryPoints: ["src/postgres/backup/archivist/main.ts"],
+    splitting: true,
+  },
 ];
 
-await Promise.all(
-  targets.map(async (target) => {
-    await rm(target.outdir, { recursive: true, force: true });
-    await build({ ...shared, ...target });
-  }),
-);
+for (const { outdir } of targets) await rm(outdir, { recursive: true, force: true });
+await Promise.all(targets.map((target) => build({ ...shared, ...target })));
 await chmod("dist/cli/amarre.js", 0o755);

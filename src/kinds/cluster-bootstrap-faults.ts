@@ -13,7 +13,8 @@ const reservedOption = /^(-[DXUAWVsS?]|--(pgd|wald|u|au|pw|ve?rs|sh|sy|h))/;
 export function* bootstrapFaults(cluster: Seen): Generator<string> {
   const { bootstrap, externalClusters = [] } = cluster.spec;
   const { initdb, pg_basebackup: copy } = bootstrap;
-  if (initdb && copy) yield "spec.bootstrap: initdb and pg_basebackup exclude each other";
+  const ways = (["initdb", "pg_basebackup", "recovery"] as const).filter((way) => bootstrap[way]);
+  if (ways.length > 1) yield `spec.bootstrap: ${ways.join(" and ")} exclude each other`;
   if (JSON.stringify(bootstrap).length > mostBootstrapBytes) {
     yield "spec.bootstrap is over 256 KiB: put long SQL in a ConfigMap, and name it in postInitApplicationSQLRefs";
   }

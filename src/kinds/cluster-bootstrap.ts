@@ -1,7 +1,10 @@
 import { z } from "zod";
 import type { DeepReadonly } from "../sdk/resource.ts";
 import { withRules } from "../sdk/schema.ts";
+import { pluginSchema } from "./cluster-backup.ts";
 import { identifier, keyReference, line, objectName, reference } from "./cluster-fields.ts";
+import { recoveryFields } from "./cluster-recovery.ts";
+import { storeSchema } from "./object-store.ts";
 
 const application = {
   database: identifier.default("app"),
@@ -20,8 +23,26 @@ const statements = z.array(z.string()).max(1000).optional();
 const keys = z.array(keyReference).max(100).optional();
 const scripts = z.strictObject({ secretRefs: keys, configMapRefs: keys }).optional();
 
+const toolOptions = z.array(line(1024)).max(50).optional();
+
+const importSchema = z.strictObject({
+  type: z.enum(["microservice", "monolith"]),
+  source: z.strictObject({ externalCluster: objectName }),
+  databases: z.array(identifier).min(1).max(1000),
+  roles: z.array(identifier).max(1000).optional(),
+  schemaOnly: z.boolean().optional(),
+  postImportApplicationSQL: statements,
+  pgDumpExtraOptions: toolOptions,
+  pgRestoreExtraOptions: toolOptions,
+  pgRestorePredataOptions: toolOptions,
+  pgRestoreDataOptions: toolOptions,
+  pgRestorePostdataOptions: toolOptions,
+});
+export type Import = DeepReadonly<z.output<typeof importSchema>>;
+
 export const initdbSchema = z.strictObject({
   ...application,
+  import: importSchema.optional(),
   encoding: identifier.optional(),
   locale: identifier.optional(),
   localeCollate: identifier.optional(),
@@ -34,7 +55,7 @@ export const initdbSchema = z.strictObject({
   /** In megabytes. */
   walSegmentSize: z.int().min(1).max(1024).optional(),
   /** Further arguments of initdb. */
-  options: z.array(line(1024)).max(50).optional(),
+  options: toolOptions,
   postInitSQL: statements,
   postInitSQLRefs: scripts,
   postInitTemplateSQL: statements,
@@ -52,6 +73,8 @@ export const externalCluster = z.strictObject({
   sslCert: keyReference.optional(),
   sslKey: keyReference.optional(),
   sslRootCert: keyReference.optional(),
+  barmanObjectStore: storeSchema.optional(),
+  plugin: pluginSchema.optional(),
 });
 export type ExternalCluster = DeepReadonly<z.output<typeof externalCluster>>;
 
@@ -61,6 +84,7 @@ export const bootstrapFields = {
     .strictObject({
       initdb: withRules(initdbSchema, ordinaryOwner).optional(),
       pg_basebackup: withRules(z.strictObject({ ...application, source: objectName }), ordinaryOwner).optional(),
+      recovery: withRules(z.strictObject({ ...application, ...recoveryFields }), ordinaryOwner).optional(),
     })
     .prefault({}),
   externalClusters: z.array(externalCluster).max(50).optional(),
@@ -79,25 +103,38 @@ export interface Application {
 
 /** The application's database, however the Cluster is bootstrapped. */
 export function applicationOf({ spec: { bootstrap } }: Bootstrapped): Application {
-  const { database = "app", owner = database, secret } = bootstrap.pg_basebackup ?? bootstrap.initdb ?? {};
+  const {
+    database = "app",
+    owner = database,
+    secret,
+  } = bootstrap.recovery ?? bootstrap.pg_basebackup ?? bootstrap.initdb ?? {};
   return { database, owner, secret };
 }
 
-/** The server that `bootstrap.pg_basebackup` copies. */
-export function sourceOf({ spec }: Bootstrapped): ExternalCluster | undefined {
-  return spec.externalClusters?.find(({ name }) => name === spec.bootstrap.pg_basebackup?.source);
+export function externalNamed({ spec }: Bootstrapped, wanted: string | undefined): ExternalCluster | undefined {
+  return spec.externalClusters?.find(({ name }) => name === wanted);
+}
+
+/** The server that `bootstrap.pg_basebackup` copies, or that `bootstrap.initdb.import` dumps. */
+export function sourceOf(cluster: Bootstrapped): ExternalCluster | undefined {
+  const { pg_basebackup, initdb } = cluster.spec.bootstrap;
+  return externalNamed(cluster, pg_basebackup?.source ?? initdb?.import?.source.externalCluster);
+}
+
+export function secretsOfServer({ password, sslCert, sslKey, sslRootCert }: Omit<ExternalCluster, "name">): string[] {
+  return namesOf([password, sslCert, sslKey, sslRootCert]);
+}
+
+function namesOf(references: readonly ({ readonly name: string } | undefined)[]): string[] {
+  return [...new Set(references.flatMap((one) => one?.name ?? []))];
 }
 
 /** The names of the objects that the first instance reads as it bootstraps. */
 export function bootstrapInputs(cluster: Bootstrapped): { secrets: string[]; configMaps: string[] } {
   const { postInitSQLRefs, postInitTemplateSQLRefs, postInitApplicationSQLRefs } = cluster.spec.bootstrap.initdb ?? {};
   const hooks = [postInitSQLRefs, postInitTemplateSQLRefs, postInitApplicationSQLRefs];
-  const { password, sslCert, sslKey, sslRootCert } = sourceOf(cluster) ?? {};
-  const namesOf = (references: readonly ({ readonly name: string } | undefined)[]): string[] => [
-    ...new Set(references.flatMap((one) => one?.name ?? [])),
-  ];
   return {
-    secrets: namesOf([...hooks.flatMap((hook) => hook?.secretRefs), password, sslCert, sslKey, sslRootCert]),
+    secrets: [...namesOf(hooks.flatMap((hook) => hook?.secretRefs)), ...secretsOfServer(sourceOf(cluster) ?? {})],
     configMaps: namesOf(hooks.flatMap((hook) => hook?.configMapRefs)),
   };
 }

@@ -2,12 +2,14 @@
 
 import { toMilli, toUnits } from "../kube/quantity.ts";
 import { Cluster } from "./cluster.ts";
+import { backupFaults } from "./cluster-backup-faults.ts";
 import { applicationOf } from "./cluster-bootstrap.ts";
 import { bootstrapFaults } from "./cluster-bootstrap-faults.ts";
 import { majorInTag, newMajorRefusal, supportedMajors } from "./cluster-image.ts";
 import { clusterLabels, clusterNames } from "./cluster-names.ts";
 import { parameterBytes, parameterFault } from "./cluster-parameters.ts";
 import { isReservedVariable } from "./cluster-pod.ts";
+import { isReplicaCluster } from "./cluster-recovery.ts";
 import { shrinkRefusal, sizeOf } from "./cluster-storage.ts";
 import { changesMajor, majorAskedBy } from "./cluster-version.ts";
 import { type Advice, fieldsWithoutEffect, unsupportedFields } from "./unsupported-fields.ts";
@@ -15,16 +17,11 @@ import { type Advice, fieldsWithoutEffect, unsupportedFields } from "./unsupport
 type Seen = Pick<Cluster, "metadata" | "spec" | "status">;
 type Faults = Generator<string>;
 
-const noBackups = "there are no backups yet, so use pg_dump";
 const outsiders = "a commit that only an outside standby holds could be lost in a failover";
 const advice: Advice = {
-  "spec.backup": noBackups,
-  "spec.plugins": noBackups,
-  "spec.bootstrap.recovery": "there are no backups yet; bootstrap.pg_basebackup copies a running server",
-  "spec.bootstrap.initdb.import": "it is not available yet, so use pg_dump and pg_restore, or bootstrap.pg_basebackup",
-  "spec.externalClusters.barmanObjectStore": noBackups,
-  "spec.externalClusters.plugin": noBackups,
-  "spec.replica": "a Cluster cannot follow another; bootstrap.pg_basebackup copies one once",
+  "spec.backup.barmanObjectStore.googleCredentials": "use the store's S3 interface, with s3Credentials and endpointURL",
+  "spec.backup.volumeSnapshot.groupSnapshot": "the snapshots of the data and of the WAL are consistent without it",
+  "spec.replica.promotionToken": "stop the writes on the source, let this Cluster catch up, and then promote it",
   "spec.podSelectorRefs": "use addresses in pg_hba, and a NetworkPolicy to select pods",
   "spec.postgresql.extensions": "use an image that holds the extension",
   "spec.postgresql.ldap": "write an ldap line in postgresql.pg_hba",
@@ -39,7 +36,16 @@ const storageFields = ["storage", "walStorage"] as const;
 
 /** One sentence for each thing that is wrong. Each begins with its field. */
 export function clusterFaults(cluster: Seen): string[] {
-  const checks = [nameFaults, imageFaults, volumeFaults, postgresqlFaults, podFaults, objectFaults, bootstrapFaults];
+  const checks = [
+    nameFaults,
+    imageFaults,
+    volumeFaults,
+    postgresqlFaults,
+    podFaults,
+    objectFaults,
+    bootstrapFaults,
+    backupFaults,
+  ];
   return [...unsupportedFields(Cluster, cluster.spec, advice), ...checks.flatMap((check) => [...check(cluster)])];
 }
 
@@ -77,7 +83,11 @@ export function clusterWarnings(cluster: Seen, old?: Seen): string[] {
   return warnings;
 }
 
-function* forbiddenChanges(old: Seen, { spec }: Seen): Faults {
+function* forbiddenChanges(old: Seen, cluster: Seen): Faults {
+  const { spec } = cluster;
+  if (old.status?.instances && !isReplicaCluster(old) && isReplicaCluster(cluster)) {
+    yield "spec.replica: a Cluster that takes writes cannot become a replica, which could discard them; make a new one";
+  }
   for (const field of storageFields) {
     const [before, after] = [old.spec[field], spec[field]];
     if (before && !after) yield `spec.${field} cannot be removed`;

@@ -4,8 +4,7 @@ import { objectName, reference } from "./cluster-fields.ts";
 
 export const supportedMajors = { oldest: 16, newest: 18 } as const;
 
-export const importRoute =
-  "the data must go into a new Cluster. bootstrap.initdb.import, which is meant for that, is not available yet, so use pg_dump and pg_restore";
+export const importRoute = "the data must go into a new Cluster, through bootstrap.initdb.import";
 export const newMajorRefusal = `the major version cannot be changed: ${importRoute}`;
 
 export const imageReference = z.string().min(1).max(512).regex(/^\S+$/, "expected no spaces");

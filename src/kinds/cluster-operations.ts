@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import type { ObjectMeta } from "../kube/generated/meta.ts";
+import { limitAnnotations, sizePattern } from "./cluster-storage.ts";
 
 export const operationAnnotations = {
   hibernation: "cnpg.io/hibernation",
@@ -43,6 +44,10 @@ export function* operationFaults(cluster: Annotated): Generator<string> {
     if (value !== undefined && !values.includes(value)) {
       yield `metadata.annotations: ${name} must be ${values.join(" or ")}`;
     }
+  }
+  for (const name of Object.values(limitAnnotations)) {
+    const value = cluster.metadata.annotations?.[name] ?? "0";
+    if (!sizePattern.test(value)) yield `metadata.annotations: ${name} must be a size such as 100Gi`;
   }
   if (!fencedNames(cluster)) {
     yield `metadata.annotations: ${fencedInstances} must be a JSON list of instances' names, or ["${everyInstance}"]`;

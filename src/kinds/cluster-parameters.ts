@@ -3,7 +3,7 @@ import { withRules } from "../sdk/schema.ts";
 
 /** The parameters on which replication, failover, TLS and the agent's own connection rest. */
 const reserved = [
-  "archive_.*",
+  "archive_(mode|command|library|cleanup_command)",
   "recovery_.*",
   "primary_.*",
   "unix_socket_.*",

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { accessStatus } from "./cluster-access.ts";
+import { backupStatus } from "./cluster-backup.ts";
 import { hibernationCondition } from "./cluster-names.ts";
 
 export const clusterStatus = z.object({
@@ -28,6 +29,7 @@ export const clusterStatus = z.object({
     }),
   ),
   ...accessStatus,
+  ...backupStatus,
 });
 
 export const clusterConditions = [
@@ -35,5 +37,8 @@ export const clusterConditions = [
   "FailoverReady",
   "Monitored",
   "CredentialsReady",
+  "ContinuousArchiving",
+  "LastBackupSucceeded",
+  "DiskSpace",
   hibernationCondition,
 ] as const;

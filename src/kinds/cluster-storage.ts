@@ -8,13 +8,12 @@ import { importRoute } from "./cluster-image.ts";
 
 export const shrinkRefusal = `a volume cannot shrink: ${importRoute}`;
 
-const size = withRules(
-  z
-    .string()
-    .max(32)
-    .regex(/^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])?$/, "expected a size such as 1Gi"),
-  { rule: "quantity(self).compareTo(quantity(oldSelf)) >= 0", message: shrinkRefusal },
-);
+export const sizePattern = /^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])?$/;
+
+const size = withRules(z.string().max(32).regex(sizePattern, "expected a size such as 1Gi"), {
+  rule: "quantity(self).compareTo(quantity(oldSelf)) >= 0",
+  message: shrinkRefusal,
+});
 const className = z.string().max(253);
 const amount = z.strictObject({ storage: quantity().optional() });
 
@@ -37,6 +36,12 @@ export type Storage = DeepReadonly<z.output<typeof storage>>;
 
 /** An instance's volumes: fields of `spec`. */
 export const storageFields = { storage, walStorage: storage.optional() };
+
+/** On a Cluster: the size up to which each kind of volume grows by itself. */
+export const limitAnnotations = {
+  storage: "amarre.dev/storage-limit",
+  walStorage: "amarre.dev/wal-storage-limit",
+} as const;
 
 /** Zero if none is given, which validation refuses. */
 export function sizeOf({ size, pvcTemplate }: Storage): Quantity {

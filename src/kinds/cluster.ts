@@ -3,6 +3,7 @@ import type { ObjectOf } from "../kube/kind.ts";
 import { resource } from "../sdk/resource.ts";
 import { withRules } from "../sdk/schema.ts";
 import { accessFields, managedAccessFields } from "./cluster-access.ts";
+import { backupFields } from "./cluster-backup.ts";
 import { bootstrapFields } from "./cluster-bootstrap.ts";
 import { line } from "./cluster-fields.ts";
 import { imageFields, imageStatusFields } from "./cluster-image.ts";
@@ -10,6 +11,7 @@ import { monitoringFields } from "./cluster-monitoring.ts";
 import { managedObjectFields, objectFields } from "./cluster-objects.ts";
 import { parameters } from "./cluster-parameters.ts";
 import { podFields } from "./cluster-pod.ts";
+import { replicaFields } from "./cluster-recovery.ts";
 import { postgresqlReplicationFields, replicationFields } from "./cluster-replication.ts";
 import { clusterConditions, clusterStatus } from "./cluster-status.ts";
 import { storageFields } from "./cluster-storage.ts";
@@ -44,6 +46,8 @@ const spec = withRules(
     managed: z.strictObject({ ...managedAccessFields, ...managedObjectFields }).optional(),
     ...imageFields,
     ...bootstrapFields,
+    ...backupFields,
+    ...replicaFields,
     ...storageFields,
     ...podFields,
     ...objectFields,

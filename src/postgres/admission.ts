@@ -1,12 +1,17 @@
+import { Backup, RestoreDrill, ScheduledBackup } from "../kinds/backup.ts";
 import { Cluster } from "../kinds/cluster.ts";
 import { changeFaults, clusterFaults, clusterWarnings } from "../kinds/cluster-faults.ts";
 import { fenceWarning, operationFaults } from "../kinds/cluster-operations.ts";
+import { scheduleFaults } from "../kinds/cron-schedule.ts";
 import { Database } from "../kinds/database.ts";
 import { DatabaseRole } from "../kinds/database-role.ts";
 import { catalogFaults, catalogKinds } from "../kinds/image-catalog.ts";
+import { Publication, Subscription } from "../kinds/logical-replication.ts";
+import { ObjectStore } from "../kinds/object-store.ts";
 import { Pooler } from "../kinds/pooler.ts";
 import { fieldsWithoutEffect, unsupportedFields } from "../kinds/unsupported-fields.ts";
-import { controller, type Resource, validator } from "../sdk/index.ts";
+import { type Context, controller, type Resource, validator } from "../sdk/index.ts";
+import { objectStoreFaults } from "./backup/control/sources.ts";
 
 /** So that labels, annotations and finalizers can be changed while the operator is down. */
 const matchConditions = [{ name: "spec-changes", expression: "oldObject == null || object.spec != oldObject.spec" }];
@@ -53,14 +58,32 @@ export const specValidators = [
   ...catalogKinds.map((kind) =>
     validator(kind, { matchConditions, validate: (catalog) => verdictOn(catalogFaults(catalog)) }),
   ),
-  ...[Database, DatabaseRole, Pooler].map(refusingByName),
-];
-
-/** A catalogue has no status, so what got past admission is told in an Event. */
-export const catalogCheckers = catalogKinds.map((kind) =>
-  controller(kind, {
-    reconcile(catalog, { event }) {
-      for (const fault of catalogFaults(catalog)) event("InvalidSpec", fault, { warning: true });
+  ...[Database, DatabaseRole, Pooler, Publication, Subscription, Backup].map(refusingByName),
+  validator(ScheduledBackup, {
+    matchConditions,
+    validate(scheduled, { warn }) {
+      for (const warning of fieldsWithoutEffect(ScheduledBackup, scheduled.spec)) warn(warning);
+      return verdictOn([...unsupportedFields(ScheduledBackup, scheduled.spec), ...scheduleFaults(scheduled)]);
     },
   }),
-);
+  validator(RestoreDrill, { matchConditions, validate: (drill) => verdictOn(scheduleFaults(drill)) }),
+  validator(ObjectStore, {
+    matchConditions,
+    validate(store, { warn }) {
+      for (const warning of fieldsWithoutEffect(ObjectStore, store.spec)) warn(warning);
+      return verdictOn(objectStoreFaults(store));
+    },
+  }),
+];
+
+/** These have no status to say it in, so what got past admission is told in an Event. */
+export const specCheckers = [
+  ...catalogKinds.map((kind) =>
+    controller(kind, { reconcile: (catalog, { event }) => tell(catalogFaults(catalog), event) }),
+  ),
+  controller(ObjectStore, { reconcile: (store, { event }) => tell(objectStoreFaults(store), event) }),
+];
+
+function tell(faults: readonly string[], event: Context["event"]): void {
+  for (const fault of faults) event("InvalidSpec", fault, { warning: true });
+}

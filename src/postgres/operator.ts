@@ -1,8 +1,13 @@
 import { Cluster } from "../kinds/cluster.ts";
 import { controller, type Operator, operator } from "../sdk/index.ts";
 import { credentials } from "./access/cluster-controller.ts";
-import { databaseRoles, databases } from "./access/object-controllers.ts";
-import { catalogCheckers, specValidators } from "./admission.ts";
+import { databaseRoles, databases, publications, subscriptions } from "./access/object-controllers.ts";
+import { specCheckers, specValidators } from "./admission.ts";
+import { backups } from "./backup/control/backups.ts";
+import { restoreDrills } from "./backup/control/drills.ts";
+import { scheduledBackups } from "./backup/control/scheduled-backups.ts";
+import { backupStanding } from "./backup/control/standing.ts";
+import { volumeGrowth } from "./controller/growth.ts";
 import { ownedKinds, readKinds } from "./controller/kinds.ts";
 import { Lulls } from "./controller/lulls.ts";
 import { reconcile } from "./controller/reconcile.ts";
@@ -16,6 +21,7 @@ import { poolers } from "./pooler/controller.ts";
 /** `runtimeImage` is Amarre's own image, from which each database pod copies its agent. */
 export function postgresOperator(runtimeImage: string): Operator {
   const pacing = { turns: new Turns(), lulls: new Lulls(), spacing: new Spacing() };
+  const drills = restoreDrills();
   const clusters = controller(Cluster, {
     owns: ownedKinds,
     reads: readKinds,
@@ -30,12 +36,20 @@ export function postgresOperator(runtimeImage: string): Operator {
       credentials,
       databases,
       databaseRoles,
-      ...catalogCheckers,
+      publications,
+      subscriptions,
+      backups,
+      scheduledBackups,
+      backupStanding,
+      ...drills.controllers,
+      volumeGrowth,
+      ...specCheckers,
       monitoring,
       poolers(runtimeImage),
       postgresResponder,
     ],
     {
+      metrics: drills.metrics,
       webhooks: [...specValidators, evictionWebhook],
     },
   );

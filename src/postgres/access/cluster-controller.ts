@@ -2,8 +2,10 @@ import { Cluster } from "../../kinds/cluster.ts";
 import { certificateSecrets } from "../../kinds/cluster-access.ts";
 import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
 import { isPaused } from "../../kinds/cluster-operations.ts";
+import { isReplicaCluster } from "../../kinds/cluster-recovery.ts";
 import { Database } from "../../kinds/database.ts";
 import { DatabaseRole } from "../../kinds/database-role.ts";
+import { Publication, Subscription } from "../../kinds/logical-replication.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
@@ -29,7 +31,7 @@ const granted = { ...clusterScope, verbs: ["create", "patch"] } as const;
 export const credentials = controller(Cluster, {
   name: "credentials",
   owns: [WatchedSecret, only(Role, granted), only(RoleBinding, granted)],
-  reads: [InstancePod, Database, DatabaseRole],
+  reads: [InstancePod, Database, DatabaseRole, Publication, Subscription],
   filter: (cluster) => !isPaused(cluster),
   async reconcile(cluster, context) {
     const [names, now] = [clusterNames(cluster.metadata.name), new Date()];
@@ -48,7 +50,16 @@ export const credentials = controller(Cluster, {
     const { logins, rotations } = await keepLogins(cluster, issuer, faults);
     const tls = wanted ? nextTls(current, wanted, !current || !laggard(pods, current)) : current;
     const previous = declaredOrders(declaration);
-    const orders = ordersOf({ cluster, logins, roles, databases, previous, secret: (name) => secrets.get(name) });
+    const replication = [...context.list(Publication, { fields }), ...context.list(Subscription, { fields })];
+    const orders = ordersOf({
+      cluster,
+      logins,
+      roles,
+      databases,
+      replication,
+      previous,
+      secret: (name) => secrets.get(name),
+    });
     if (tls) {
       await faults.catch(async () => {
         const content = { tls: JSON.stringify(tls), orders: JSON.stringify(orders) };
@@ -58,7 +69,9 @@ export const credentials = controller(Cluster, {
     }
 
     const primary = pods.find(({ metadata }) => metadata.name === cluster.status?.currentPrimary);
-    const waiting = (tls && certificateWait(pods, tls, wanted)) ?? roleWait(primary, orders);
+    const waiting =
+      (tls && certificateWait(pods, tls, wanted)) ??
+      (isReplicaCluster(cluster) ? undefined : roleWait(primary, orders));
     const why = faults.messages.join("; ");
     if (why) context.event("CredentialsUnusable", why, { warning: true });
     const CredentialsReady: ConditionUpdate = why

@@ -1,7 +1,9 @@
 /** What the operator tells a Cluster's agents through one Secret, and what they answer on their pods. */
 import { z } from "zod";
+import type { ExternalCluster } from "../../kinds/cluster-bootstrap.ts";
 import type { Database } from "../../kinds/database.ts";
 import type { DatabaseRole } from "../../kinds/database-role.ts";
+import type { Publication, Subscription } from "../../kinds/logical-replication.ts";
 import type { Secret } from "../../kube/generated/core.ts";
 import { isRecord } from "../../kube/kind.ts";
 import { digestOf } from "../controller/digest.ts";
@@ -52,10 +54,22 @@ export type RoleOrder = z.output<typeof roleOrder>;
 const databaseOrder = z.object({ ...order, spec: z.custom<Database["spec"]>(isRecord) });
 export type DatabaseOrder = z.output<typeof databaseOrder>;
 
+const replicationOrder = z.object({
+  ...order,
+  spec: z.custom<Publication["spec"] | Subscription["spec"]>(isRecord),
+  absent: z.boolean().optional(),
+  /** A Subscription's publisher. */
+  server: z.custom<ExternalCluster>(isRecord).optional(),
+  /** The request for which its sequences are to be copied. */
+  syncSequences: z.string().optional(),
+});
+export type ReplicationOrder = z.output<typeof replicationOrder>;
+
 const orders = z.object({
   version: z.literal(1),
   roles: z.array(roleOrder),
   databases: z.array(databaseOrder),
+  replication: z.array(replicationOrder).optional(),
   /** Some objects were left out for want of room. */
   full: z.boolean().optional(),
 });

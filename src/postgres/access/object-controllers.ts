@@ -1,17 +1,19 @@
-/** The status and the deletion of Database and DatabaseRole objects. Their Cluster's primary does the work. */
+/** The status and the deletion of the objects that declare what PostgreSQL holds. Their Cluster's primary does the work. */
 import { Cluster } from "../../kinds/cluster.ts";
 import { certificateSecrets } from "../../kinds/cluster-access.ts";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import { isPaused } from "../../kinds/cluster-operations.ts";
+import { isReplicaCluster } from "../../kinds/cluster-recovery.ts";
 import { Database } from "../../kinds/database.ts";
 import { DatabaseRole } from "../../kinds/database-role.ts";
+import { Publication, Subscription } from "../../kinds/logical-replication.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { Pod, Secret } from "../../kube/generated/core.ts";
 import { type Context, controller, isApiError, type Stored } from "../../sdk/index.ts";
 import { isOwnedBy } from "../controller/kinds.ts";
 import { keepCertificate } from "./certificates.ts";
 import type { Outcome } from "./declaration.ts";
-import { type Declared, dropsOnDeletion, ordersLimit, unsupportedIn } from "./orders.ts";
+import { type Declared, dropsOnDeletion, ordersLimit, subjectOf, unsupportedIn } from "./orders.ts";
 import { accessReportOf, declaredOrders, InstancePod } from "./reports.ts";
 import { Secrets, WatchedSecret } from "./secrets.ts";
 
@@ -21,7 +23,7 @@ type Standing =
   /** Nothing will be done for it. */
   | { readonly is: "refused"; readonly why: string }
   | { readonly is: "waiting"; readonly why: string; readonly holds: boolean }
-  | { readonly is: "answered"; readonly outcome: Outcome };
+  | { readonly is: "answered"; readonly outcome: Outcome; readonly sequencesSynced?: string | undefined };
 
 export const databases = controller(Database, {
   reads: [Cluster, WatchedSecret, InstancePod],
@@ -47,6 +49,24 @@ export const databaseRoles = controller(DatabaseRole, {
   finalize,
 });
 
+export const publications = controller(Publication, {
+  reads: [Cluster, WatchedSecret, InstancePod],
+  finalizer: "cnpg.io/deletePublication",
+  reconcile: (publication, context) => ({ status: statusOf(publication, standingOf(publication, context), context) }),
+  finalize,
+});
+
+export const subscriptions = controller(Subscription, {
+  reads: [Cluster, WatchedSecret, InstancePod],
+  finalizer: "cnpg.io/deleteSubscription",
+  reconcile(subscription, context) {
+    const standing = standingOf(subscription, context);
+    const sequencesSynced = standing.is === "answered" ? standing.sequencesSynced : undefined;
+    return { status: { ...statusOf(subscription, standing, context), ...(sequencesSynced && { sequencesSynced }) } };
+  },
+  finalize,
+});
+
 function standingOf(object: Declared, { get }: Reader): Standing {
   const { spec, metadata, kind } = object;
   const unsupported = unsupportedIn(object).join("; ");
@@ -61,7 +81,8 @@ function standingOf(object: Declared, { get }: Reader): Standing {
     kind === "DatabaseRole"
       ? orders?.roles.find(({ name, attributes }) => attributes && name === spec.name)
       : undefined;
-  const order = kind === "Database" ? orders?.databases.find(({ name }) => name === spec.name) : role;
+  const replication = orders?.replication?.find(({ name }) => name === subjectOf(object));
+  const order = kind === "Database" ? orders?.databases.find(({ name }) => name === spec.name) : (role ?? replication);
   if (order && order.holder?.uid !== metadata.uid) {
     const other = order.holder ? `${kind} ${order.holder.name}` : `managed.roles of the Cluster ${spec.cluster.name}`;
     return { is: "refused", why: `${JSON.stringify(spec.name)} is already managed by ${other}` };
@@ -75,11 +96,12 @@ function standingOf(object: Declared, { get }: Reader): Standing {
   const current = order && order.holder?.generation === metadata.generation;
   const outcome = current && name ? accessReportOf(get(Pod, name))?.outcomes[order.digest] : undefined;
   if (!outcome) {
-    const why = isPaused(cluster) ? "is paused" : "has yet to take it up";
+    const why = isPaused(cluster) ? "is paused" : isReplicaCluster(cluster) ? "is a replica" : "has yet to take it up";
     return { is: "waiting", why: `the Cluster ${spec.cluster.name} ${why}`, holds: order !== undefined };
   }
   const faults = [...(role?.fault ? [{ message: role.fault }] : []), ...(outcome.faults ?? [])];
-  return { is: "answered", outcome: { ...outcome, faults } };
+  const sequencesSynced = faults.length === 0 ? replication?.syncSequences : undefined;
+  return { is: "answered", outcome: { ...outcome, faults }, sequencesSynced };
 }
 
 function statusOf({ metadata, status }: Declared, standing: Standing, { event }: Reader) {

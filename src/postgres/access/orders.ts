@@ -1,19 +1,29 @@
 /** Turns a Cluster's roles, and the objects that name it, into orders for its primary. Pure but for new salts. */
 import type { Cluster } from "../../kinds/cluster.ts";
+import { externalNamed } from "../../kinds/cluster-bootstrap.ts";
 import { Database } from "../../kinds/database.ts";
 import { DatabaseRole } from "../../kinds/database-role.ts";
+import { Publication, Subscription, syncSequencesAnnotation } from "../../kinds/logical-replication.ts";
 import { unsupportedFields } from "../../kinds/unsupported-fields.ts";
 import { messageOf } from "../../kube/errors.ts";
 import type { Secret } from "../../kube/generated/core.ts";
 import type { Stored } from "../../sdk/index.ts";
-import { type DatabaseOrder, type Holder, type Orders, type RoleOrder, withDigest } from "./declaration.ts";
+import {
+  type DatabaseOrder,
+  type Holder,
+  type Orders,
+  type ReplicationOrder,
+  type RoleOrder,
+  withDigest,
+} from "./declaration.ts";
 import { type Login, superuser } from "./logins.ts";
 import { passwordIn, verifierFor } from "./passwords.ts";
 
 /** A Secret holds 1 MiB, and the certificates need some of it. */
 export const ordersLimit = { objects: 1000, bytes: 500_000 } as const;
 
-export type Declared = Stored<Database> | Stored<DatabaseRole>;
+type Replication = Stored<Publication> | Stored<Subscription>;
+export type Declared = Stored<Database> | Stored<DatabaseRole> | Replication;
 type RoleSpec = NonNullable<NonNullable<Cluster["spec"]["managed"]>["roles"]>[number];
 
 export interface Declarations {
@@ -22,6 +32,7 @@ export interface Declarations {
   readonly logins: readonly Login[];
   readonly roles: readonly Stored<DatabaseRole>[];
   readonly databases: readonly Stored<Database>[];
+  readonly replication?: readonly Replication[];
   readonly secret: (name: string) => Stored<Secret> | undefined;
   readonly previous: Orders | undefined;
 }
@@ -30,7 +41,7 @@ export function ordersOf(declarations: Declarations): Orders {
   const { cluster, previous } = declarations;
   const inline = cluster.spec.managed?.roles ?? [];
   const roles = inline.map((role) => roleOrder(role, undefined, declarations));
-  const databases: DatabaseOrder[] = [];
+  const [databases, replication]: [DatabaseOrder[], ReplicationOrder[]] = [[], []];
   const room: { objects: number; bytes: number } = { ...ordersLimit };
   const fits = (order: object): boolean => {
     room.bytes -= Buffer.byteLength(JSON.stringify(order));
@@ -42,6 +53,7 @@ export function ordersOf(declarations: Declarations): Orders {
   for (const object of [
     ...holders(free, previous?.roles),
     ...holders(declarations.databases, previous?.databases),
+    ...holders(declarations.replication ?? [], previous?.replication),
   ].sort(byAge)) {
     if (unsupportedIn(object).length > 0) continue;
     const { name, uid, generation, deletionTimestamp } = object.metadata;
@@ -49,6 +61,13 @@ export function ordersOf(declarations: Declarations): Orders {
     if (object.kind === "Database") {
       const order = withDigest({ name: object.spec.name, holder, spec: { ...object.spec, ...ending } });
       if (fits(order)) databases.push(order);
+    } else if (object.kind !== "DatabaseRole") {
+      const order = withDigest({
+        ...replicationOrder(object, cluster),
+        holder,
+        absent: deletionTimestamp ? true : undefined,
+      });
+      if (fits(order)) replication.push(order);
     } else {
       const { cluster: _, databaseRoleReclaimPolicy, clientCertificate, ...spec } = object.spec;
       const order = roleOrder({ ...spec, ...ending }, holder, declarations);
@@ -61,17 +80,40 @@ export function ordersOf(declarations: Declarations): Orders {
     .map(({ role, secret }): RoleOrder => withDigest({ name: role, password: { from: "secret", secret } }));
   if (!cluster.spec.enableSuperuserAccess) logins.push(withDigest({ name: superuser, password: { from: "nowhere" } }));
   const full = room.objects < 0 || room.bytes < 0 || undefined;
-  return { version: 1, roles: [...logins, ...roles], databases, full };
+  return { version: 1, roles: [...logins, ...roles], databases, ...(replication.length > 0 && { replication }), full };
+}
+
+/** What an object stands for in PostgreSQL. Two objects cannot both have it. */
+export function subjectOf(object: Declared): string {
+  const { kind, spec } = object;
+  return "dbname" in spec ? JSON.stringify([kind, spec.dbname, spec.name]) : spec.name;
+}
+
+function replicationOrder(object: Replication, cluster: Cluster): Omit<ReplicationOrder, "digest"> {
+  const order = { name: subjectOf(object), spec: object.spec };
+  if (object.kind === "Publication") return order;
+  const server = externalNamed(cluster, object.spec.externalClusterName);
+  const asked = object.metadata.annotations?.[syncSequencesAnnotation];
+  const syncSequences = asked === object.status?.sequencesSynced ? undefined : asked;
+  return { ...order, server: server?.connectionParameters && server, syncSequences };
 }
 
 /** What got past admission. */
 export function unsupportedIn({ kind, spec }: Declared): string[] {
-  return unsupportedFields(kind === "Database" ? Database : DatabaseRole, spec);
+  return unsupportedFields({ Database, DatabaseRole, Publication, Subscription }[kind], spec);
 }
 
 export function dropsOnDeletion(object: Declared): boolean {
-  const policy = object.kind === "Database" ? object.spec.databaseReclaimPolicy : object.spec.databaseRoleReclaimPolicy;
-  return policy === "delete";
+  switch (object.kind) {
+    case "Database":
+      return object.spec.databaseReclaimPolicy === "delete";
+    case "DatabaseRole":
+      return object.spec.databaseRoleReclaimPolicy === "delete";
+    case "Publication":
+      return object.spec.publicationReclaimPolicy === "delete";
+    case "Subscription":
+      return object.spec.subscriptionReclaimPolicy === "delete";
+  }
 }
 
 /**
@@ -89,7 +131,7 @@ function holders<T extends Declared>(objects: readonly T[], held: readonly { hol
   );
   const byName = new Map<string, T>();
   for (const object of eligible.sort((one, other) => rank(one) - rank(other) || byAge(one, other))) {
-    if (!byName.has(object.spec.name)) byName.set(object.spec.name, object);
+    if (!byName.has(subjectOf(object))) byName.set(subjectOf(object), object);
   }
   return [...byName.values()];
 }

@@ -8,7 +8,7 @@ export const clusterScope = { selector: { matchExpressions: [{ key: clusterLabel
 export const InstancePod = only(Pod, clusterScope);
 
 /** Hundreds of objects may ask about one Secret or pod. What is damaged counts as missing, and is written again. */
-function remembered<Source extends object, T>(read: (source: Source) => T): (source?: Source) => T | undefined {
+export function remembered<Source extends object, T>(read: (source: Source) => T): (source?: Source) => T | undefined {
   const known = new WeakMap<Source, T>();
   return (source) => {
     try {

@@ -1,24 +1,17 @@
-import type { Client } from "../../kube/client.ts";
-import type { AgentEnvironment } from "../agent-environment.ts";
 import { nameOf } from "../protocol/authority.ts";
 import { living, type Step, type View } from "../protocol/view.ts";
-import { bootstrap } from "./bootstrap.ts";
+import type { BackupDuties, Surroundings } from "./backup/duties.ts";
 import { clone, rewind, salvageWal } from "./copy.ts";
-import type { Instance } from "./instance.ts";
+import { makeFirstData } from "./first-data.ts";
 import { log } from "./log.ts";
 import type { Peers } from "./peers.ts";
 import { PrimaryProbe } from "./primary-probe.ts";
-import type { Snapshot, Store } from "./store.ts";
-import type { DataVolume } from "./volume.ts";
+import type { Snapshot } from "./store.ts";
 
 export type Action = Exclude<Step, { do: "wait" | "exit" }>;
 
-export interface Means {
-  readonly env: AgentEnvironment;
-  readonly client: Client;
-  readonly store: Store;
-  readonly volume: DataVolume;
-  readonly instance: Instance;
+export interface Means extends Surroundings {
+  readonly backups: BackupDuties;
   /** Asks for another look soon. */
   readonly wake: () => void;
 }
@@ -33,7 +26,7 @@ export async function perform(
 ): Promise<void> {
   const { env, store, volume, instance } = means;
   const { running } = instance;
-  const { record, settings } = snapshot;
+  const { record } = snapshot;
   switch (step.do) {
     case "record":
       if (!(await store.swap(snapshot, step.record))) log("info", "that is void: the record had changed meanwhile");
@@ -41,10 +34,10 @@ export async function perform(
     case "remember-epoch":
       return volume.remember({ epoch: record.epoch });
     case "initdb":
-      return volume.replaceData((target) => bootstrap(env, means.client, target, settings, signal));
+      return makeFirstData(means, snapshot, signal);
     case "clone":
       await instance.stop("fast");
-      return clone(env, volume, step.from, signal);
+      return clone(env, volume, step.from, { hasSlot: !record.replica }, signal);
     case "rewind":
       await instance.stop("fast");
       if (step.salvage) await salvageWal(env, step.salvage);

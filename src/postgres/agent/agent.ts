@@ -34,16 +34,18 @@ export class Agent {
   readonly #warn = warner();
   readonly #credentials: Credentials;
   #stoppingSince: number | undefined;
+  /** When it saw that its Cluster, a replica, is to take writes. */
+  #promotingSince: number | undefined;
   #view: View | undefined;
   #actedAt = performance.now();
   /** When its present data last streamed. */
   #streamedAt: number | undefined;
   #failure: { readonly why: string; readonly count: number } | undefined;
 
-  constructor(means: Means, credentials: Credentials, publisher: Publisher, bell: Bell) {
+  constructor(means: Means, credentials: Credentials, bell: Bell) {
     this.#means = means;
     this.#credentials = credentials;
-    this.#publisher = publisher;
+    this.#publisher = means.publisher;
     this.#bell = bell;
     this.#peers = new Peers(means.env, credentials.tls, () => this.#heartbeat(), bell.ring);
   }
@@ -106,6 +108,7 @@ export class Agent {
     const now = performance.now();
     if (server.state === "standby" && server.idleMs === 0) this.#streamedAt = now;
     const myTurn = record.restart?.instance === env.self && record.restart.settings === settings.tuning.digest;
+    this.#promotingSince = record.replica && !settings.upstream ? (this.#promotingSince ?? now) : undefined;
     this.#view = {
       self: env.self,
       address: env.address,
@@ -116,6 +119,7 @@ export class Agent {
       server,
       peers: this.#peers.view(),
       stoppingMs: this.#stoppingSince === undefined ? undefined : now - this.#stoppingSince,
+      promotingMs: this.#promotingSince === undefined ? undefined : now - this.#promotingSince,
       restartDue: myTurn && instance.running?.needsRestart === true,
     };
     return this.#view;
@@ -157,7 +161,8 @@ export class Agent {
     const opened = server.state === "primary" || server.state === "standby";
     if (opened || isFenced(record, view.self)) this.#failure = undefined;
     const streams = server.state === "standby" && server.idleMs === 0 && server.source?.epoch === record.epoch;
-    const serves = server.state === "primary" && server.admitsClients;
+    const leadsReplica = record.replica === true && record.primary === view.self;
+    const serves = leadsReplica ? streams : server.state === "primary" && server.admitsClients;
     const paused = this.#standbyProbe?.paused;
     if (this.#failure) this.#report("stuck", this.#failure.why);
     else if (step.stuck) this.#report("stuck", step.why);

@@ -1,17 +1,26 @@
 import { userInfo } from "node:os";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import { type AgentEnvironment, credentialFiles, replicationUser } from "../agent-environment.ts";
+import { archiveCommand, restoreCommand } from "../backup/mailbox.ts";
 import { metricsUser } from "../metrics/query.ts";
 import { poolerUser } from "../pooler/contract.ts";
 import { type Address, counted, type Quorum } from "../protocol/authority.ts";
 import type { Tuning } from "../protocol/settings.ts";
 import { configValue, connectionString, identifier } from "./quote.ts";
 
+export interface Following {
+  readonly connection?: string | undefined;
+  readonly restores?: boolean;
+  readonly delayMs?: number | undefined;
+}
+
 /** The protocol's part of PostgreSQL's configuration. */
 export interface Stance {
   readonly quorum: Quorum;
   readonly admitsClients: boolean;
   readonly source?: Address | undefined;
+  /** In place of a source, while the Cluster is a replica of another. */
+  readonly following?: Following | undefined;
   readonly floors?: Readonly<Record<string, number>> | undefined;
 }
 
@@ -26,6 +35,8 @@ export function configurationFiles(env: AgentEnvironment, tuning: Tuning, stance
     ...userParameters(tuning),
     ...raisedParameters(tuning, stance.floors),
     ...fixedParameters(env, stance),
+    ...followingParameters(stance.following),
+    ...archiveParameters(tuning),
     [generationParameter]: String(generation),
   };
   return {
@@ -75,7 +86,12 @@ export function peerConnection(env: AgentEnvironment, { host, port }: Address, a
   });
 }
 
-export function userParameters({ parameters, volumeBytes, walSegmentMb = 16 }: Tuning): Record<string, string> {
+export function userParameters({
+  parameters,
+  volumeBytes,
+  walSegmentMb = 16,
+  archives,
+}: Tuning): Record<string, string> {
   const share = (fraction: number, leastMb: number, mostMb: number): string =>
     `${Math.max(leastMb, Math.min(mostMb, Math.floor((volumeBytes * fraction) / 2 ** 20)))}MB`;
   return {
@@ -91,6 +107,7 @@ export function userParameters({ parameters, volumeBytes, walSegmentMb = 16 }: T
     wal_keep_size: share(0.1, walSegmentMb, 512),
     // A standby that is away must not fill the primary's disk. Past this it is cloned again.
     max_slot_wal_keep_size: share(0.25, 2 * walSegmentMb, 2 ** 20),
+    ...(archives && { archive_timeout: "5min" }),
     wal_sender_timeout: "5s",
     wal_receiver_timeout: "5s",
     wal_retrieve_retry_interval: "500ms",
@@ -124,6 +141,18 @@ function fixedParameters(env: AgentEnvironment, { quorum, source }: Stance): Rec
     primary_conninfo: source ? peerConnection(env, source, env.self) : "",
     primary_slot_name: env.self,
   };
+}
+
+function followingParameters(following: Following | undefined): Record<string, string> {
+  const { connection = "", restores, delayMs = 0 } = following ?? {};
+  const always = { restore_command: restores ? restoreCommand : "", recovery_min_apply_delay: `${delayMs}ms` };
+  return following ? { ...always, primary_conninfo: connection, primary_slot_name: "" } : always;
+}
+
+/** `always` has a standby keep each segment until it is archived, so that a failover leaves no hole. */
+function archiveParameters({ archives }: Tuning): Record<string, string> {
+  // The mode changes only at a restart, and until then WAL must not pile up.
+  return archives ? { archive_mode: "always", archive_command: archiveCommand } : { archive_command: ":" };
 }
 
 export function parameterLines(parameters: Readonly<Record<string, string>>): string {

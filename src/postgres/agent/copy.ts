@@ -15,13 +15,14 @@ export async function clone(
   env: AgentEnvironment,
   volume: DataVolume,
   from: Address,
+  { hasSlot }: { readonly hasSlot: boolean },
   signal: AbortSignal,
 ): Promise<void> {
   await volume.replaceData(async ({ folder, walFolder }) => {
     const source = `--dbname=${peerConnection(env, from, "amarre-clone")}`;
     const options = [
       "--wal-method=stream",
-      `--slot=${env.self}`,
+      ...(hasSlot ? [`--slot=${env.self}`] : []),
       "--checkpoint=fast",
       "--no-manifest",
       "--no-password",

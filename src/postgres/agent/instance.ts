@@ -2,11 +2,12 @@ import { chmod, readdir, rm, writeFile } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../kube/errors.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
+import { mailbox } from "../backup/mailbox.ts";
 import type { Quorum } from "../protocol/authority.ts";
 import type { Position } from "../protocol/position.ts";
 import type { Server, Source, Stopped } from "../protocol/view.ts";
 import type { InstanceId } from "../protocol/wire.ts";
-import { raisedParameters } from "./configuration.ts";
+import { type Following, raisedParameters } from "./configuration.ts";
 import { holdPoolers } from "./hold-poolers.ts";
 import { log } from "./log.ts";
 import { readControlData } from "./programs.ts";
@@ -27,6 +28,8 @@ export class Instance {
   running: RunningServer | undefined;
   /** Why the last start failed, until one succeeds. */
   startFailure: string | undefined;
+  /** How it reaches the source of a replica cluster. */
+  following: Following = {};
   readonly #env: AgentEnvironment;
   readonly #volume: DataVolume;
   readonly #onExit: () => void;
@@ -74,7 +77,8 @@ export class Instance {
     for (const slot of await readdir(`${dataFolder}/pg_replslot`)) {
       if (slot.startsWith("amarre_")) await rm(`${dataFolder}/pg_replslot/${slot}`, { recursive: true });
     }
-    await this.#start({ source, floors: (await readControlData(dataFolder)).floors, deposed: this.#deposed });
+    const { floors } = await readControlData(dataFolder);
+    await this.#start({ source, following: this.following, floors, deposed: this.#deposed });
   }
 
   /** `handover` checkpoints first, so that the shutdown itself, during which nobody can write, has little to do. */
@@ -87,6 +91,9 @@ export class Instance {
       );
     }
     if (mode !== "immediate" && running.writableEpoch !== undefined) await holdPoolers(this.#env);
+    // Only a primary that nobody follows has to see its last segment archived.
+    const leavesWal = running.archives && (mode === "handover" || running.writableEpoch === undefined);
+    if (leavesWal) await writeFile(mailbox(this.#env.runFolder).halt, "");
     running.dropSession();
     if (mode !== "immediate") await this.#shutDownFast(running, heirHolds);
     await running.postmaster.stopImmediately();
@@ -103,6 +110,9 @@ export class Instance {
       if (fault) tuner.refuse(fault);
     }
     if (!running.needsRestart) await tuner.runsOn(running.tuning);
+    const { following } = this;
+    if (running.stance.following && !isDeepStrictEqual(running.stance.following, following))
+      await running.reconfigure({ following });
     await this.#lowerFloors(running);
   }
 
@@ -116,6 +126,7 @@ export class Instance {
     await rm(`${dataFolder}/postgresql.auto.conf`, { force: true });
     await writeFile(`${dataFolder}/postgresql.auto.conf`, "", { mode: 0o400 });
     await dropTrailingPlaceholders(dataFolder);
+    await rm(mailbox(this.#env.runFolder).halt, { force: true });
     this.running = await RunningServer.start(this.#env, tuning, role);
     void this.running.postmaster.exited.then(this.#onExit);
   }

@@ -4,8 +4,11 @@ import { Client } from "../../kube/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { readEnvironment } from "../agent-environment.ts";
 import { Agent } from "./agent.ts";
+import { BackupDuties } from "./backup/duties.ts";
+import { disownSnapshot } from "./backup/snapshot-data.ts";
 import { Bell } from "./bell.ts";
 import { Credentials } from "./credentials.ts";
+import { watchDisks } from "./disks.ts";
 import { Instance } from "./instance.ts";
 import { warner } from "./log.ts";
 import { answerKubelet, runAsPod } from "./pod-process.ts";
@@ -37,12 +40,20 @@ async function main(): Promise<void> {
   }
 
   await mkdir(env.runFolder, { recursive: true, mode: 0o700 });
+  void watchDisks(env, publisher);
   const bell = new Bell();
   const credentials = await patiently(() => Credentials.open(client, env, publisher, bell.ring));
-  const volume = await patiently(() => DataVolume.open(env));
   const store = await patiently(() => Store.open(client, env, bell.ring));
+  const volume = await patiently(async () => {
+    const { record, settings } = store.current;
+    if (settings.recovery?.snapshot && record.systemId === undefined) await disownSnapshot(env);
+    return DataVolume.open(env);
+  });
   const instance = new Instance(env, volume, bell.ring);
-  agent = new Agent({ env, client, store, volume, instance, wake: bell.ring }, credentials, publisher, bell);
+  const around = { env, client, store, volume, instance, publisher };
+  const backups = await BackupDuties.open(around);
+  agent = new Agent({ ...around, backups, wake: bell.ring }, credentials, bell);
+  void backups.keep();
   void keepSideDuties({ env, store, instance }, client);
   await agent.run();
 }

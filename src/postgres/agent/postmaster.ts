@@ -25,7 +25,7 @@ export class Postmaster {
     });
     this.#child.stderr?.pipe(process.stderr, { end: false });
     this.#child.stderr?.on("data", (chunk: Buffer) => {
-      if (this.#log.length < 8000) this.#log += chunk;
+      this.#log = (this.#log + chunk).slice(-8000);
       if (saysStarved(chunk.toString())) this.starvedAt ??= performance.now();
     });
     this.exited = new Promise<void>((resolve) => {

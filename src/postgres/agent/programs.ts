@@ -43,7 +43,8 @@ export async function run(program: string, args: readonly string[], signal?: Abo
   try {
     const [code] = await once(child, "close");
     signal?.throwIfAborted();
-    if (code !== 0) throw new Error(`${program} failed: ${causeIn(stderr)}`);
+    if (code !== 0)
+      throw new Error(`${program} failed: ${causeIn(stderr || stdout.slice(0, 400).replaceAll(/\s+/g, " "))}`);
     return stdout;
   } catch (error) {
     throw codeOf(error) === "ENOENT" ? new Error(`${program} is not on the PATH of this image`) : error;
@@ -55,6 +56,7 @@ export async function run(program: string, args: readonly string[], signal?: Abo
 export interface ControlData {
   readonly systemId: string;
   readonly segmentBytes: bigint;
+  readonly checkpoint: Position;
   /** Just past the start of the shutdown checkpoint, if a primary has written one and nothing since. */
   readonly shutdown: Position | undefined;
   /** A standby refuses to replay with any of these lower than its primary had them. */
@@ -76,6 +78,7 @@ export async function readControlData(dataFolder: string): Promise<ControlData> 
   return {
     systemId: field("Database system identifier"),
     segmentBytes: BigInt(field("Bytes per WAL segment")),
+    checkpoint,
     shutdown: field("Database cluster state") === "shut down" ? checkpoint : undefined,
     floors: {
       max_connections: Number(field("max_connections setting")),

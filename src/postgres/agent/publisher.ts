@@ -4,6 +4,7 @@ import { isApiError, messageOf } from "../../kube/errors.ts";
 import { Pod } from "../../kube/generated/core.ts";
 import { type AccessReport, accessReportAnnotation } from "../access/declaration.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
+import { type DataReport, dataReportAnnotation } from "../backup/contract.ts";
 import type { Authority } from "../protocol/authority.ts";
 import { type Report, reportAnnotation } from "../protocol/report.ts";
 import { encode } from "../protocol/wire.ts";
@@ -23,6 +24,8 @@ export class Publisher {
   readonly #env: AgentEnvironment;
   readonly #reports = latestOnly("report its state", 300);
   readonly #accessReports = latestOnly("report on its certificates, roles and databases", 300);
+  readonly #dataReports = latestOnly("report on its backups and disks", 100);
+  #data: DataReport = { version: 1 };
   readonly #routes = latestOnly("label the pods for their Services", 0);
 
   constructor(client: Client, env: AgentEnvironment) {
@@ -38,6 +41,13 @@ export class Publisher {
   reportAccess(report: AccessReport): void {
     const text = encode(report);
     this.#accessReports(text, () => this.#annotate(accessReportAnnotation, text));
+  }
+
+  /** Each field that is given replaces that field of its data report. */
+  note(changes: Partial<DataReport>): void {
+    this.#data = { ...this.#data, ...changes };
+    const text = encode(this.#data);
+    this.#dataReports(text, () => this.#annotate(dataReportAnnotation, text));
   }
 
   /** The primary moves the Services itself, so that they follow it while the operator is down. */

@@ -5,7 +5,13 @@ import type { Quorum } from "../protocol/authority.ts";
 import type { Tuning } from "../protocol/settings.ts";
 import type { Primary, Source, Standby, Starting } from "../protocol/view.ts";
 import type { InstanceId } from "../protocol/wire.ts";
-import { configurationFiles, generationParameter, type Stance, unmeetableQuorum } from "./configuration.ts";
+import {
+  configurationFiles,
+  type Following,
+  generationParameter,
+  type Stance,
+  unmeetableQuorum,
+} from "./configuration.ts";
 import { replaceFile } from "./files.ts";
 import { warner } from "./log.ts";
 import { Postmaster } from "./postmaster.ts";
@@ -16,7 +22,12 @@ import { skipTimelinesBefore } from "./timelines.ts";
 
 export type Role =
   | { readonly writableEpoch: number; readonly quorum: Quorum }
-  | { readonly source: Source | undefined; readonly floors: Stance["floors"]; readonly deposed: boolean };
+  | {
+      readonly source: Source | undefined;
+      readonly following: Following;
+      readonly floors: Stance["floors"];
+      readonly deposed: boolean;
+    };
 
 /**
  * `X-rw` leads to a deposed primary until kube-proxy has caught up, and a pool would keep a read-only connection made
@@ -27,6 +38,8 @@ const reroutingMs = 3000;
 /** PostgreSQL from one start to its exit: its configuration, the agent's session on it, and what that shows. */
 export class RunningServer {
   readonly postmaster: Postmaster;
+  /** Archiving is turned on only at a start. */
+  readonly archives: boolean;
   tuning: Tuning;
   stance: Stance;
   probe: PrimaryProbe | StandbyProbe;
@@ -43,6 +56,7 @@ export class RunningServer {
   private constructor(env: AgentEnvironment, tuning: Tuning, role: Role) {
     this.#env = env;
     this.tuning = tuning;
+    this.archives = tuning.archives ?? false;
     this.stance = stanceFor(role);
     this.writableEpoch = "writableEpoch" in role ? role.writableEpoch : undefined;
     this.probe = "source" in role ? new StandbyProbe(env, role.source) : new PrimaryProbe(env, role.writableEpoch);
@@ -125,7 +139,7 @@ export class RunningServer {
   }
 
   async follow(source: Source | undefined): Promise<void> {
-    await this.reconfigure({ source: source?.address });
+    await this.reconfigure({ source: source?.address, following: undefined });
     this.probe = new StandbyProbe(this.#env, source);
   }
 
@@ -161,7 +175,13 @@ export class RunningServer {
 
 function stanceFor(role: Role): Stance {
   if ("quorum" in role) return { quorum: role.quorum, admitsClients: false };
-  return { quorum: unmeetableQuorum, admitsClients: !role.deposed, source: role.source?.address, floors: role.floors };
+  const { source, following, floors, deposed } = role;
+  return {
+    quorum: unmeetableQuorum,
+    admitsClients: !deposed,
+    floors,
+    ...(source?.external ? { following } : { source: source?.address }),
+  };
 }
 
 async function writeConfiguration(env: AgentEnvironment, tuning: Tuning, stance: Stance, generation: number) {

@@ -1,4 +1,4 @@
-import type { AgentEnvironment } from "../agent-environment.ts";
+import { type AgentEnvironment, replicationUser } from "../agent-environment.ts";
 import { metricsUser } from "../metrics/query.ts";
 import { poolerUser } from "../pooler/contract.ts";
 import { withSession } from "./session.ts";
@@ -18,9 +18,10 @@ const statements = `${plainRole(metricsUser)}
         WHERE rolname = uname AND rolcanlogin AND (rolvaliduntil > now()) IS NOT FALSE';
   REVOKE ALL ON FUNCTION public.user_search(text) FROM PUBLIC;
   GRANT USAGE ON SCHEMA public TO ${poolerUser};
-  GRANT EXECUTE ON FUNCTION public.user_search(text) TO ${poolerUser};`;
+  GRANT EXECUTE ON FUNCTION public.user_search(text) TO ${poolerUser};
+  GRANT EXECUTE ON FUNCTION pg_switch_wal() TO ${replicationUser};`;
 
-/** Makes the roles of the metrics and of Poolers, in one transaction on the primary. */
+/** Makes the roles of the metrics and of Poolers, and lets a standby end the segment that its backup needs. */
 export async function makeServiceRoles(env: AgentEnvironment): Promise<void> {
   await withSession(env, {}, (session) => session.query(statements));
 }

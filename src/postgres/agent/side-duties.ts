@@ -8,7 +8,9 @@ import { Exporter } from "../metrics/exporter.ts";
 import type { Means } from "./actions.ts";
 import { extensionKeeper } from "./extensions.ts";
 import { warner } from "./log.ts";
+import { populate } from "./populate.ts";
 import { makeServiceRoles } from "./service-roles.ts";
+import { withSession } from "./session.ts";
 
 /** Serves the metrics, and keeps the roles that they and Poolers log in as. No failover ever waits for it. */
 export async function keepSideDuties(
@@ -31,6 +33,13 @@ export async function keepSideDuties(
     const { running } = instance;
     const epoch = running?.stance.admitsClients && !running.postmaster.askedToStop ? running.writableEpoch : undefined;
     if (epoch === undefined || epoch === rolesEpoch) return;
+    // A replica cluster could not be given the application's role and database when it was made.
+    const { record, settings } = store.current;
+    const sql = "SELECT FROM pg_roles WHERE rolname = $1";
+    const owners =
+      record.replica === false &&
+      (await withSession(env, {}, (session) => session.query(sql, [settings.initdb.owner])));
+    if (owners && owners.rowCount === 0) await populate(env, settings.initdb);
     await makeServiceRoles(env);
     rolesEpoch = epoch;
   }

@@ -84,6 +84,12 @@ export class StandbyProbe {
         this.#sealed = await this.#measure(replayed);
       }
     }
+    if (this.source?.external) {
+      // Its reads are as good as can be had, whether or not the source is there.
+      const upstream = { streams: row.streaming === true, drained: row.streaming === true || row.starved === true };
+      this.replays = !row.paused;
+      return { state: "standby", source: this.source, idleMs: 0, upstream };
+    }
     return { state: "standby", source: this.source, idleMs: now - this.#streamedAt, sealed: this.#sealed };
   }
 

@@ -8,7 +8,7 @@ export function segmentStart(name: string, segmentBytes: bigint): bigint {
   return (BigInt(`0x${name.slice(-16, -8)}`) << 32n) + BigInt(`0x${name.slice(-8)}`) * segmentBytes;
 }
 
-const placeholder = "# This timeline was allotted to another instance.\n";
+export const placeholderHistory = "# This timeline was allotted to another instance.\n";
 
 function historyFile(dataFolder: string, timeline: number): string {
   return `${dataFolder}/pg_wal/${timeline.toString(16).toUpperCase().padStart(8, "0")}.history`;
@@ -39,7 +39,7 @@ export async function newestTimeline(dataFolder: string): Promise<number> {
 export async function skipTimelinesBefore(dataFolder: string, allotted: number): Promise<void> {
   for (let timeline = (await newestTimeline(dataFolder)) + 1; timeline < allotted; timeline++) {
     const path = historyFile(dataFolder, timeline);
-    if (!(await exists(path))) await writeDurably(path, placeholder);
+    if (!(await exists(path))) await writeDurably(path, placeholderHistory);
   }
 }
 

@@ -6,6 +6,7 @@ import { z } from "zod";
 import { messageOf } from "../../kube/errors.ts";
 import { exists, unlessMissing } from "../../kube/files.ts";
 import type { AgentEnvironment } from "../agent-environment.ts";
+import type { System } from "../backup/archive/wal-files.ts";
 import { type Tuning, tuning } from "../protocol/settings.ts";
 import type { Volume } from "../protocol/view.ts";
 import { decode, encode } from "../protocol/wire.ts";
@@ -38,7 +39,7 @@ export class DataVolume {
   readonly #env: AgentEnvironment;
   #state: State;
   #data: Volume["data"] = "none";
-  #systemId: string | undefined;
+  #system: System | undefined;
   #roughBytes: number | undefined;
   #measureAt = 0;
 
@@ -56,7 +57,7 @@ export class DataVolume {
     if (state ? state.instance !== env.self : hasData) {
       throw new Error("its volume holds data that this instance did not write; it is left untouched");
     }
-    const systemId = hasData && !state?.unsound ? (await readControlData(env.dataFolder)).systemId : undefined;
+    const system = hasData && !state?.unsound ? await systemIn(env.dataFolder) : undefined;
     await lock(`${env.volumeFolder}/amarre.lock`);
     // In a new container the number in this file may belong to any process.
     await rm(`${env.dataFolder}/postmaster.pid`, { force: true });
@@ -65,12 +66,16 @@ export class DataVolume {
     const whole = !state?.unsound && (await exists(`${env.dataFolder}/pg_wal`));
     const volume = new DataVolume(env, state ?? { version: 1, instance: env.self, epoch: 0, unsound: false });
     if (hasData) volume.#data = whole ? "whole" : "broken";
-    volume.#systemId = systemId;
+    volume.#system = system;
     return volume;
   }
 
   get view(): Volume {
-    return { epoch: this.#state.epoch, data: this.#data, systemId: this.#systemId };
+    return { epoch: this.#state.epoch, data: this.#data, systemId: this.#system?.systemId };
+  }
+
+  get system(): System | undefined {
+    return this.#system;
   }
 
   /** What the volume holds, rounded up to a power of two. It is measured seldom, and in the background. */
@@ -116,12 +121,21 @@ export class DataVolume {
       if (bavail < 0.6 * blocks) await this.#removeData();
     }
     await fill({ folder: unfinished, walFolder: unfinishedWal });
-    const { systemId } = await readControlData(unfinished);
+    const system = await systemIn(unfinished);
     await this.#removeData();
     if (walFolder && unfinishedWal) await adoptWal(unfinished, unfinishedWal, walFolder);
     await renameDurably(unfinished, dataFolder);
     await this.mark("whole");
-    this.#systemId = systemId;
+    this.#system = system;
+  }
+
+  /** Takes a folder of this volume, whose WAL is where it belongs, as its first data. */
+  async adoptData(folder: string): Promise<void> {
+    const system = await systemIn(folder);
+    await renameDurably(folder, this.#env.dataFolder);
+    await moveWal(this.#env);
+    await this.mark("whole");
+    this.#system = system;
   }
 
   async #removeData(): Promise<void> {
@@ -131,6 +145,11 @@ export class DataVolume {
     if (this.#env.walFolder) await rm(this.#env.walFolder, { recursive: true, force: true });
     this.#data = "none";
   }
+}
+
+async function systemIn(dataFolder: string): Promise<System> {
+  const { systemId, segmentBytes } = await readControlData(dataFolder);
+  return { systemId, segmentBytes: Number(segmentBytes) };
 }
 
 /** Opening may fail after the lock is taken, and is then tried again. */

@@ -1,4 +1,5 @@
 import type { Cluster } from "../../kinds/cluster.ts";
+import { archivesWal } from "../../kinds/cluster-backup.ts";
 import { applicationOf, sourceOf } from "../../kinds/cluster-bootstrap.ts";
 import { clusterAnnotations } from "../../kinds/cluster-names.ts";
 import { extensionsTurnedOnBy } from "../../kinds/cluster-parameters.ts";
@@ -23,14 +24,17 @@ export function settingsOf(cluster: Cluster, volumeBytes = toUnits(sizeOf(cluste
     hba: postgresql?.pg_hba ?? [],
     ident: postgresql?.pg_ident,
     walSegmentMb: bootstrap.initdb?.walSegmentSize,
+    archives: archivesWal(cluster) || undefined,
   };
+  const source = bootstrap.pg_basebackup?.source ?? bootstrap.initdb?.import?.source.externalCluster;
+  const { barmanObjectStore, plugin, ...server } = sourceOf(cluster) ?? {};
   return {
     version: 1,
     policy: policyOf(cluster),
     monitoring: monitoringOf(cluster),
     tuning: { digest: digestOf(tuning), ...tuning },
     initdb: { ...initdb, database, owner },
-    source: bootstrap.pg_basebackup && (sourceOf(cluster) ?? { name: bootstrap.pg_basebackup.source }),
+    source: source ? { name: source, ...server } : undefined,
   };
 }
 

@@ -5,6 +5,7 @@ import { ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount 
 import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import { type Context, Handover, type Kind, type KubeObject, only, type Stored } from "../../sdk/index.ts";
+import { backupKinds } from "../backup/control/sources.ts";
 import { siteKinds } from "../handover/sites.ts";
 
 export const ours = { matchExpressions: [{ key: clusterLabels.cluster, operator: "Exists" }] };
@@ -24,7 +25,7 @@ export const ownedKinds = [
   kept(RoleBinding),
 ] as const;
 
-export const readKinds = [Handover, ...siteKinds, ...catalogKinds] as const;
+export const readKinds = [Handover, ...siteKinds, ...catalogKinds, ...backupKinds] as const;
 
 export type OwnedKind = (typeof ownedKinds)[number];
 export type ClusterContext = Context<typeof Cluster | (typeof readKinds)[number], never, OwnedKind>;

@@ -2,10 +2,12 @@ import type { Cluster } from "../../kinds/cluster.ts";
 import { bootstrapInputs } from "../../kinds/cluster-bootstrap.ts";
 import { clusterLabels, clusterNames } from "../../kinds/cluster-names.ts";
 import { clusterShape, instanceSelector } from "../../kinds/cluster-shape.ts";
-import type { PersistentVolumeClaim, ServiceAccount } from "../../kube/generated/core.ts";
+import { snapshotGroup } from "../../kinds/volume-snapshot.ts";
+import type { PersistentVolumeClaim, PersistentVolumeClaimSpec, ServiceAccount } from "../../kube/generated/core.ts";
 import type { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import type { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import type { DraftOf } from "../../kube/kind.ts";
+import { toUnits } from "../../kube/quantity.ts";
 import type { Labels } from "../../kube/selector.ts";
 import { queriesSecretOf } from "../metrics/query.ts";
 import { monitoringOf } from "../metrics/settings.ts";
@@ -40,7 +42,11 @@ export function serviceAccountNameOf({ metadata, spec }: Cluster): string {
 }
 
 /** The agents reach their Cluster's record and its pods, by name. Their Secrets have a Role of their own. */
-export function roleOf(cluster: Cluster, podNames: readonly string[]): DraftOf<typeof Role> {
+export function roleOf(
+  cluster: Cluster,
+  podNames: readonly string[],
+  secrets: readonly string[],
+): DraftOf<typeof Role> {
   const rule = (resource: string, resourceNames: readonly string[], verbs: readonly string[]) => ({
     apiGroups: [""],
     resources: [resource],
@@ -55,6 +61,7 @@ export function roleOf(cluster: Cluster, podNames: readonly string[]): DraftOf<t
       ...(monitoringOf(cluster)?.custom ? [rule("secrets", [queriesSecretOf(cluster.metadata.name)], ["get"])] : []),
       // A rule with no names would match every pod.
       ...(podNames.length > 0 ? [rule("pods", podNames, ["get", "patch"])] : []),
+      ...(secrets.length > 0 ? [rule("secrets", secrets, ["get"])] : []),
       ...(inputs?.secrets.length ? [rule("secrets", inputs.secrets, ["get"])] : []),
       ...(inputs?.configMaps.length ? [rule("configmaps", inputs.configMaps, ["get"])] : []),
     ],
@@ -70,10 +77,29 @@ export function roleBindingOf(cluster: Cluster): DraftOf<typeof RoleBinding> {
   };
 }
 
-export function claimOf(cluster: Cluster, serial: number): DraftOf<typeof PersistentVolumeClaim> {
+/** A claim's spec, as large as those of the other instances have grown, and filled from a snapshot if one is named. */
+export function filled(
+  spec: PersistentVolumeClaimSpec,
+  bytes: number,
+  snapshot: string | undefined,
+): PersistentVolumeClaimSpec {
+  const grown = bytes > toUnits(spec.resources?.requests?.storage ?? 0);
+  return {
+    ...spec,
+    resources: { ...spec.resources, ...(grown && { requests: { storage: String(bytes) } }) },
+    dataSource: snapshot ? { apiGroup: snapshotGroup, kind: "VolumeSnapshot", name: snapshot } : undefined,
+  };
+}
+
+export function claimOf(
+  cluster: Cluster,
+  serial: number,
+  bytes: number,
+  snapshot?: string,
+): DraftOf<typeof PersistentVolumeClaim> {
   const name = clusterNames(cluster.metadata.name).instance(serial);
   return {
     metadata: metadataFor(cluster, name, { [clusterLabels.instanceName]: name, [clusterLabels.pvcRole]: "PG_DATA" }),
-    spec: clusterShape(cluster).claim,
+    spec: filled(clusterShape(cluster).claim, bytes, snapshot),
   };
 }

@@ -6,7 +6,9 @@ import { PodDisruptionBudget } from "../../kube/generated/policy.ts";
 import { Role, RoleBinding } from "../../kube/generated/rbac.ts";
 import type { DraftOf, Stored } from "../../sdk/index.ts";
 import { authorityData } from "../authority-object.ts";
+import { secretsFor } from "../backup/control/orders.ts";
 import { instancesToKeep } from "./budget.ts";
+import { grownBytes } from "./growth.ts";
 import { inheritancePatch } from "./inherited-metadata.ts";
 import type { Change } from "./intent.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
@@ -29,7 +31,7 @@ export function upkeep(
   // A binding made first would hand our Role to somebody else's ServiceAccount, or the reverse.
   const rights = Promise.all([
     cluster.spec.serviceAccountName ?? apply(ServiceAccount, serviceAccountOf(cluster)),
-    apply(Role, roleOf(cluster, podNames)),
+    apply(Role, roleOf(cluster, podNames, secretsFor(observed.settings))),
   ]);
   return [rights.then(() => apply(RoleBinding, roleBindingOf(cluster))), ...keepServices(cluster, context), ...budgets];
 }
@@ -48,9 +50,10 @@ export async function createClaim(
   cluster: Stored<Cluster>,
   serial: number,
   context: ClusterContext,
-  annotations?: Readonly<Record<string, string>>,
+  { annotations, snapshot }: { readonly annotations?: Readonly<Record<string, string>>; readonly snapshot?: string },
 ) {
-  const { metadata, spec } = claimOf(cluster, serial);
+  const bytes = grownBytes(cluster, "storage", ownedObjects(cluster, PersistentVolumeClaim, context));
+  const { metadata, spec } = claimOf(cluster, serial, bytes, snapshot);
   const draft = { metadata: { ...metadata, annotations: { ...metadata.annotations, ...annotations } }, spec };
   const existing = await findOwned(cluster, PersistentVolumeClaim, draft.metadata.name, context);
   return existing ?? context.create(PersistentVolumeClaim, draft);
@@ -77,7 +80,7 @@ export async function perform(
       await patch(ConfigMap, authority, { data: authorityData(change.record) });
       return change.why ? event("InstanceChange", change.why) : undefined;
     case "create-claim":
-      return void (await createClaim(cluster, change.serial, context, change.annotations));
+      return void (await createClaim(cluster, change.serial, context, change));
     case "annotate-claim":
       await patch(PersistentVolumeClaim, change.instance.claim, { metadata: { annotations: change.annotations } });
       return change.warning && event(change.warning.reason, change.warning.message, { warning: true });

@@ -6,6 +6,7 @@ import { ConfigMap, PersistentVolumeClaim, Pod } from "../../kube/generated/core
 import { isApiError, type Result, type Stored } from "../../sdk/index.ts";
 import { hasCredentials } from "../access/status.ts";
 import { authorityData } from "../authority-object.ts";
+import { backupOrders } from "../backup/control/orders.ts";
 import { hasBegun } from "../handover/heir.ts";
 import { reportMoves } from "../handover/report.ts";
 import { hasTime } from "../handover/requests.ts";
@@ -38,16 +39,19 @@ export async function reconcile(
   runtimeImage: string,
   { turns, lulls, spacing }: { readonly turns: Turns; readonly lulls: Lulls; readonly spacing: Spacing },
 ): Promise<Report> {
-  const { cluster, faults } = admit(stored, context);
+  const { cluster, faults: refused } = admit(stored, context);
+  const backups = await backupOrders(cluster, context);
+  const faults = [...refused, ...backups.faults];
   // Nothing is made from a faulty spec, but instances that exist are looked after.
   if (faults.length > 0 && cluster.status?.instances === undefined) {
-    return reportOf(cluster, { phase: clusterPhases.cannotCreate, why: faults.join("; ") }, context);
+    const report = reportOf(cluster, { phase: clusterPhases.cannotCreate, why: faults.join("; ") }, context);
+    return { ...report, again: backups.faults.length > 0 ? "5s" : undefined };
   }
   const paused = isPaused(cluster);
   if (paused && cluster.status?.instances === undefined) {
     return reportOf(cluster, { phase: clusterPhases.waiting, why: pausedReason }, context);
   }
-  const asked = settingsOf(cluster, walRoomBytes(cluster, context));
+  const asked = { ...settingsOf(cluster, walRoomBytes(cluster, context)), ...backups.settings };
   const settings = withAcknowledgers(asked, cluster, ownedObjects(cluster, Pod, context), context);
   const [opening] = await Promise.allSettled([openAuthority(cluster, settings, context)]);
   if (opening.status === "rejected") {
@@ -110,7 +114,10 @@ async function openAuthority(
   const metadata = metadataFor(cluster, name);
   const object =
     (await findOwned(cluster, ConfigMap, name, context)) ??
-    (await context.create(ConfigMap, { metadata, data: authorityData(await firstRecord(cluster, context), settings) }));
+    (await context.create(ConfigMap, {
+      metadata,
+      data: authorityData(await firstRecord(cluster, settings, context), settings),
+    }));
   if (object.data?.authority === undefined) {
     throw new Error(
       `the record in the ConfigMap ${name} was deleted; if the primary's agent cannot restore it, see amarre pg promote --force`,
@@ -123,13 +130,20 @@ async function openAuthority(
 }
 
 /** A Cluster that may ever have run gets no new record, which would name a primary that may be behind, or empty. */
-async function firstRecord(cluster: Stored<Cluster>, context: ClusterContext): Promise<Authority | undefined> {
+async function firstRecord(
+  cluster: Stored<Cluster>,
+  settings: Settings,
+  context: ClusterContext,
+): Promise<Authority | undefined> {
   const name = clusterNames(cluster.metadata.name).instance(1);
   const claims = ownedObjects(cluster, PersistentVolumeClaim, context);
   const hasRun = cluster.status?.systemID !== undefined || ownedObjects(cluster, Pod, context).length > 0;
   if (hasRun || claims.some(({ metadata }) => metadata.name !== name)) return undefined;
-  const claim = await createClaim(cluster, 1, context);
-  return firstAuthority(instanceIdOf(1, claim.metadata.uid), name, 1);
+  const claim = await createClaim(cluster, 1, context, { snapshot: settings.recovery?.snapshot?.storage });
+  return {
+    ...firstAuthority(instanceIdOf(1, claim.metadata.uid), name, 1),
+    ...(settings.upstream && { replica: true }),
+  };
 }
 
 /** Losing a race with an agent or the kubelet is no failure: their write brings another look. */

@@ -4,8 +4,10 @@ import { grownSizeOf } from "../../kinds/cluster-storage.ts";
 import { toUnits } from "../../kube/quantity.ts";
 import type { ConditionUpdate } from "../../sdk/index.ts";
 import { credentialsVerdict } from "../access/status.ts";
+import { dataReportOf } from "../backup/control/reports.ts";
 import { counted, nameOf, overlaps } from "../protocol/authority.ts";
 import { staying } from "../protocol/membership.ts";
+import { streamsFromSource } from "../protocol/replica.ts";
 import { voidsThePromise } from "./agent-settings.ts";
 import { conditionOf, type Instance, isReady, isSettled, type Observed } from "./observed.ts";
 import { suspension } from "./suspension.ts";
@@ -38,7 +40,13 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
   if (failures.length > 0) return { phase: clusterPhases.cannotCreate, why: failures.join("; ") };
   const credentials = credentialsVerdict(observed.cluster);
   if (credentials?.phase === clusterPhases.cannotCreate) return credentials;
-  if (record.systemId === undefined) return { phase: clusterPhases.firstPrimary, why: primary && troubleOf(primary) };
+  if (record.systemId === undefined) {
+    const progress = primary?.report?.state === "copying" && dataReportOf(primary.pod)?.progress;
+    return {
+      phase: clusterPhases.firstPrimary,
+      why: progress ? `${name}: ${progress}` : primary && troubleOf(primary),
+    };
+  }
   if (!primary || (primary.doomed && !primary.healthy)) {
     if (canFailOver(observed)) return { phase: clusterPhases.failover, why: `the volume of ${name} is gone` };
     const why = `the volume of ${name} is gone, and no standby is proven to hold every commit; see amarre pg promote --force`;
@@ -62,8 +70,23 @@ export function verdictOn(observed: Observed, failures: readonly string[], now: 
     supervisionVerdict(observed) ??
     changeVerdict(observed) ??
     credentials ??
+    followingVerdict(observed) ??
     routingVerdict(observed, now)
   );
+}
+
+/** A replica cluster that has lost its source still serves reads, and must say that they grow stale. */
+function followingVerdict({ record, settings: { upstream }, instances }: Observed): Verdict | undefined {
+  if (!record.replica) return undefined;
+  const waiting = (why: string): Verdict => ({ phase: clusterPhases.waiting, why });
+  if (!upstream) return waiting("it is being promoted");
+  for (const { name, pod, report } of instances) {
+    if (report?.why === streamsFromSource) continue;
+    const fault = dataReportOf(pod)?.upstreamFault;
+    if (fault) return waiting(`${name} gets no WAL: ${fault}`);
+    if (!upstream.store) return waiting(`${name} does not stream from ${upstream.name}; its log says why`);
+  }
+  return undefined;
 }
 
 /** Whoever waits for a healthy Cluster connects at once, so the nodes must have had time to learn of each pod. */
@@ -154,6 +177,7 @@ function troubleOf({ name, pod, report, healthy }: Instance): string {
 }
 
 function canFailOver({ record, settings }: Observed): boolean {
+  if (record.replica) return record.quorum.voters.length > 0;
   return record.quorum.acks > 0 || (settings.policy.durability === "async" && record.quorum.voters.length > 0);
 }
 
@@ -164,6 +188,8 @@ export function failoverReadiness(observed: Observed): ConditionUpdate {
   const names = counted(record.quorum)
     .map((voter) => nameOf(record, voter))
     .join(", ");
+  if (record.replica)
+    return { status: false, reason: "ReplicaCluster", message: "it follows another, and takes no writes" };
   if (overlaps(record.quorum, (voter) => record.enabled.voters.includes(voter))) {
     return { status: true, reason: "Synchronous", message: `each commit is on ${acks} of: ${names}` };
   }
@@ -188,6 +214,6 @@ export function statusOf({ cluster, record, instances }: Observed) {
     writeService: names.readWrite,
     readService: names.read,
     systemID: record.systemId,
-    timelineID: record.timeline,
+    timelineID: record.replica ? undefined : record.timeline,
   };
 }

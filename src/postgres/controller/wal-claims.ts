@@ -4,9 +4,10 @@ import { claimSpecOf, grownSizeOf, sizeOf } from "../../kinds/cluster-storage.ts
 import { PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
 import type { Stored } from "../../kube/kind.ts";
 import { toUnits } from "../../kube/quantity.ts";
+import { grownBytes } from "./growth.ts";
 import { type ClusterContext, findOwned, ownedObjects } from "./kinds.ts";
-import { metadataFor } from "./objects.ts";
-import type { Observed } from "./observed.ts";
+import { filled, metadataFor } from "./objects.ts";
+import { type Observed, serialOf } from "./observed.ts";
 
 type Claim = Stored<PersistentVolumeClaim>;
 
@@ -18,7 +19,7 @@ const isWalClaim = ({ metadata }: Claim): boolean => metadata.labels?.[clusterLa
  */
 export function keepWalClaims(
   cluster: Stored<Cluster>,
-  { record, instances }: Observed,
+  { record, instances, settings }: Observed,
   context: ClusterContext,
 ): Promise<unknown>[] {
   const { walStorage } = cluster.spec;
@@ -34,7 +35,10 @@ export function keepWalClaims(
       const labels = { [clusterLabels.instanceName]: instance, [clusterLabels.pvcRole]: "PG_WAL" };
       const metadata = metadataFor(cluster, walClaimName(instance), labels);
       const found = await findOwned(cluster, PersistentVolumeClaim, metadata.name, context);
-      return found ?? context.create(PersistentVolumeClaim, { metadata, spec });
+      const bytes = grownBytes(cluster, "walStorage", ownedObjects(cluster, PersistentVolumeClaim, context));
+      const isFirst = record.systemId === undefined && serialOf(cluster, instance) === 1;
+      const snapshot = isFirst ? settings.recovery?.snapshot?.walStorage : undefined;
+      return found ?? context.create(PersistentVolumeClaim, { metadata, spec: filled(spec, bytes, snapshot) });
     }
     if (claim.metadata.deletionTimestamp) return undefined;
     // So that a mistaken class can be put right. A claim with no volume holds nothing.

@@ -1,5 +1,6 @@
 import { toUnits } from "../../kube/quantity.ts";
 import { handoverAnnotations } from "../../sdk/index.ts";
+import { dataReportOf } from "../backup/control/reports.ts";
 import { type Instance, isReady } from "../controller/observed.ts";
 import { suspension } from "../controller/suspension.ts";
 import { staying } from "../protocol/membership.ts";
@@ -25,6 +26,10 @@ export function degradation(scene: Scene): string | undefined {
   if (suspended) return suspended;
   if (record.systemId === undefined) return "the Cluster is being set up";
   if (record.election && !record.election.planned) return "the Cluster is failing over";
+  if (scene.settings.job) return `the Backup ${scene.settings.job.name} is under way`;
+  // A new replica has only the WAL from its own start, so what the others have yet to archive would go with them.
+  const unarchived = scene.settings.archive && instances.find(({ pod }) => dataReportOf(pod)?.archive?.fault);
+  if (unarchived) return `${unarchived.name} cannot archive its WAL`;
   // A switchover interrupts every stream for a moment.
   const moving = cluster.status?.moves?.some(({ refused }) => !refused);
   const isSound = (instance: Instance): boolean =>

@@ -1,3 +1,4 @@
+import { toUnits } from "../../kube/quantity.ts";
 import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import { NodeClaim } from "../../kinds/node-claim.ts";
@@ -78,7 +79,7 @@ async function objectionToSpare(
   const { metadata, spec } = original.wantedPod;
   const options = { dryRun: true, signal: context.signal };
   try {
-    if (!spare) await context.client.create(PersistentVolumeClaim, claimOf(cluster, serial), options);
+    if (!spare) await context.client.create(PersistentVolumeClaim, claimOf(cluster, serial, toUnits(original.claim.spec?.resources?.requests?.storage ?? 0)), options);
     const name = clusterNames(cluster.metadata.name).instance(serial);
     await context.client.create(Pod, { metadata: { ...metadata, name }, spec }, options);
     return undefined;

@@ -70,6 +70,8 @@ const authority = z
     lastTimeline: z.int().min(1),
     members: z.record(instanceId, member).readonly(),
     lastSerial: z.int().min(1),
+    /** True while the Cluster follows another and no instance may write, and false once it has been promoted. */
+    replica: z.boolean().optional(),
     /** The standby that is asked to take over. */
     successor: instanceId.optional(),
     /** The same, when it is the operator that asks, and so may take it back. */

@@ -2,6 +2,7 @@ import { sameAddress, withMember } from "./authority.ts";
 import { electionStep, openElection } from "./election.ts";
 import { fencedStep, isFenced } from "./fenced.ts";
 import { primaryStep } from "./primary.ts";
+import { replicaStep } from "./replica.ts";
 import { standbyStep } from "./standby.ts";
 import { timing } from "./timing.ts";
 import { living, type Step, stuck, type View, wait, writableEpochOf } from "./view.ts";
@@ -26,6 +27,7 @@ export function nextStep(view: View): Step {
   const moved = addressStep(view);
   if (moved) return moved;
   if (record.election) return electionStep(view, record.election);
+  if (record.replica) return replicaStep(view);
   return record.primary === self ? primaryStep(view) : standbyStep(view);
 }
 

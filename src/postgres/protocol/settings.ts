@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { externalCluster, initdbSchema } from "../../kinds/cluster-bootstrap.ts";
 import type { DeepReadonly } from "../../sdk/index.ts";
+import { backupSettings } from "../backup/contract.ts";
 import { decode } from "./wire.ts";
 
 const policy = z.object({
@@ -25,6 +26,7 @@ export const tuning = z.object({
   hba: z.array(z.string()).readonly(),
   ident: z.array(z.string()).readonly().optional(),
   walSegmentMb: z.int().optional(),
+  archives: z.literal(true).optional(),
 });
 /** The user's part of PostgreSQL's configuration. */
 export type Tuning = z.output<typeof tuning>;
@@ -38,9 +40,8 @@ export type Monitoring = z.output<typeof monitoring>;
 export const defaultMonitoring: Monitoring = { tls: false, defaults: true, custom: false, ttlMs: 30_000 };
 
 const source = z.object(externalCluster.shape);
-export type ExternalServer = DeepReadonly<z.output<typeof source>>;
 
-/** With a `source`, the first data is copied from it, and `initdb` gives only the database and its owner. */
+/** With a `source`, the first data is imported from it, or else copied, and `initdb` then gives only the database and its owner. */
 const settings = z.object({
   version: z.literal(1),
   policy,
@@ -48,6 +49,7 @@ const settings = z.object({
   initdb,
   source: source.optional(),
   monitoring: monitoring.optional(),
+  ...backupSettings,
 });
 /** What the operator tells the agents of a Cluster's spec. It sits beside the authority record. */
 export type Settings = DeepReadonly<z.output<typeof settings>>;

@@ -18,6 +18,8 @@ export interface View {
   readonly peers: ReadonlyMap<InstanceId, Peer>;
   /** Since the agent was asked to stop, if it was. */
   readonly stoppingMs?: number | undefined;
+  /** Since the agent saw that its Cluster, a replica of another, is to take writes. */
+  readonly promotingMs?: number | undefined;
   /** PostgreSQL needs a restart to take up its settings, and it is this instance's turn. */
   readonly restartDue: boolean;
 }
@@ -58,6 +60,8 @@ export interface Starting {
 export interface Source {
   readonly epoch: number;
   readonly address: Address;
+  /** The source of a replica cluster, which the settings name. */
+  readonly external?: true;
 }
 
 export interface Standby {
@@ -67,6 +71,8 @@ export interface Standby {
   readonly idleMs: number;
   /** Set once it is proven that it has no source and can receive nothing more. */
   readonly sealed?: Seal | undefined;
+  /** With an external source. `drained` means that it is not fetching a backlog from that one's archive. */
+  readonly upstream?: { readonly streams: boolean; readonly drained: boolean };
 }
 
 export interface Seal {

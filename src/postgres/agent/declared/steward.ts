@@ -8,15 +8,18 @@ import {
   type DatabaseOrder,
   type Outcome,
   ordersIn,
+  type ReplicationOrder,
   type RoleOrder,
 } from "../../access/declaration.ts";
 import { passwordIn } from "../../access/passwords.ts";
 import { type AgentEnvironment, replicationUser } from "../../agent-environment.ts";
 import { Bell } from "../bell.ts";
 import { warner } from "../log.ts";
+import { keyReader } from "../read-key.ts";
 import type { Session } from "../session.ts";
 import { keepDatabase } from "./databases.ts";
 import { followSecret } from "./follow-secret.ts";
+import { keepReplication, publisherOf } from "./replication.ts";
 import { keepRoles, type RoleTask } from "./roles.ts";
 import { withDurableSession } from "./statements.ts";
 
@@ -30,7 +33,7 @@ interface Term {
   readonly server: object;
   roles: ReadonlyMap<string, Outcome>;
   otherRoles?: string[] | undefined;
-  databaseOrders: readonly DatabaseOrder[];
+  databaseOrders: readonly (DatabaseOrder | ReplicationOrder)[];
   databasesDue?: boolean;
   readonly databases: Map<string, Outcome>;
 }
@@ -99,7 +102,8 @@ export class Steward {
   async #keepRoles(term: Term): Promise<boolean> {
     const declaration = await this.#read(clusterNames(this.#env.cluster).agent);
     if (!declaration) throw new Error("their Secret has been deleted");
-    const { roles, databases } = ordersIn(declaration);
+    const { roles, replication = [], ...declared } = ordersIn(declaration);
+    const databases = [...declared.databases, ...replication];
     const [tasks, refused]: [RoleTask[], Map<string, string>] = [[], new Map()];
     for (const order of roles) {
       const { password, digest } = order;
@@ -144,18 +148,30 @@ export class Steward {
       if (!term?.databasesDue) continue;
       term.databasesDue = false;
       // New orders first: a drop that is refused takes seconds each time.
-      const tried = ({ digest }: DatabaseOrder): number => Number(term.databases.has(digest));
-      for (const { digest, name, spec } of [...term.databaseOrders].sort((one, other) => tried(one) - tried(other))) {
-        const stands = term === this.#term && term.databaseOrders.some((order) => order.digest === digest);
-        if (!stands || isInForce(term.databases.get(digest))) continue;
+      const tried = ({ digest }: { digest: string }): number => Number(term.databases.has(digest));
+      for (const order of [...term.databaseOrders].sort((one, other) => tried(one) - tried(other))) {
+        const stands = term === this.#term && term.databaseOrders.some(({ digest }) => digest === order.digest);
         try {
-          term.databases.set(digest, await keepDatabase(this.#env, spec));
-          this.#onAnswer();
+          if (stands) await this.#keep(order, term);
         } catch (error) {
-          if (term === this.#term) warn(`cannot keep the database ${name}: ${messageOf(error)}`);
+          if (term === this.#term) warn(`cannot keep ${order.spec.name}: ${messageOf(error)}`);
         }
       }
     }
+  }
+
+  async #keep(order: DatabaseOrder | ReplicationOrder, term: Term): Promise<void> {
+    const [env, read] = [this.#env, keyReader(this.#client, this.#env.pod.namespace)];
+    if (isInForce(term.databases.get(order.digest))) {
+      // A publisher's password or certificate may have changed.
+      if (isReplication(order)) await publisherOf(env, order, read);
+      return;
+    }
+    const outcome = isReplication(order)
+      ? await keepReplication(env, order, read)
+      : await keepDatabase(env, order.spec);
+    term.databases.set(order.digest, outcome);
+    this.#onAnswer();
   }
 
   #read(name: string): Promise<Stored<Secret> | undefined> {
@@ -174,6 +190,10 @@ export class Steward {
       void followSecret(this.#client, { namespace: this.#env.pod.namespace, name }, watching.signal, this.wake);
     }
   }
+}
+
+function isReplication(order: DatabaseOrder | ReplicationOrder): order is ReplicationOrder {
+  return "dbname" in order.spec;
 }
 
 function isInForce(outcome: Outcome | undefined): boolean {

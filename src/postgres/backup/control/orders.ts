@@ -1,0 +1,139 @@
+/** The part of the agents' settings that is about archives, backups, recovery and following another server. */
+import { Backup, isUnderWay } from "../../../kinds/backup.ts";
+import type { Cluster } from "../../../kinds/cluster.ts";
+import { backupAnnotations } from "../../../kinds/cluster-backup.ts";
+import { externalNamed, secretsOfServer } from "../../../kinds/cluster-bootstrap.ts";
+import { isReplicaCluster } from "../../../kinds/cluster-recovery.ts";
+import { retentionMs, secretsOfStore } from "../../../kinds/object-store.ts";
+import { VolumeSnapshot } from "../../../kinds/volume-snapshot.ts";
+import { durationMs } from "../../../kube/duration.ts";
+import { mayPass, messageOf } from "../../../kube/errors.ts";
+import type { Context, Stored } from "../../../sdk/index.ts";
+import { decode } from "../../protocol/wire.ts";
+import { type BackupSettings, drillSchema, type Job, type Recovery, spanSchema } from "../contract.ts";
+import { snapshotAnnotations } from "./snapshots.ts";
+import { archiveIn, archiveOf, backupsOf, completed, externalArchiveOf, type Reader, spanIn } from "./sources.ts";
+
+type Asker = Reader & Pick<Context, "client" | "signal">;
+
+/** The oldest sets how much WAL is kept, and the newest say from when a broken archive can be used again. */
+const mostSnapshots = 20;
+
+export async function backupOrders(cluster: Stored<Cluster>, context: Asker) {
+  const faults: string[] = [];
+  const backups = backupsOf(cluster, context);
+  const asked = cluster.status?.systemID ? undefined : cluster.spec.bootstrap.recovery;
+  // Whatever is amiss, the agents must know that this is a recovery, or they would make empty data.
+  const recovery =
+    asked &&
+    (await recoveryOf(cluster, context).catch((error: unknown): Recovery => {
+      if (mayPass(error)) throw error;
+      faults.push(`spec.bootstrap.recovery: ${messageOf(error)}`);
+      return { target: {} };
+    }));
+  const running = backups.find(isUnderWay);
+  const settings: BackupSettings = {
+    archive: archiveOrder(cluster, backups, context),
+    job: running && jobOf(cluster, running, context),
+    recovery,
+    upstream: upstreamOf(cluster, context, faults),
+  };
+  return { settings, faults };
+}
+
+function archiveOrder(
+  cluster: Stored<Cluster>,
+  backups: readonly Stored<Backup>[],
+  reader: Reader,
+): BackupSettings["archive"] {
+  const { store, retentionPolicy } = archiveOf(cluster, reader);
+  const { uid, annotations = {} } = cluster.metadata;
+  const snapshots = completed(backups, "volumeSnapshot").flatMap((backup) => spanIn(backup) ?? []);
+  return (
+    store && {
+      store,
+      clusterUid: uid,
+      inherits: annotations[backupAnnotations.skipEmptyCheck] === "enabled",
+      retentionMs: retentionPolicy ? retentionMs(retentionPolicy) : undefined,
+      snapshots: snapshots.filter((_, index) => index === 0 || index >= snapshots.length - mostSnapshots),
+      lastBackup: completed(backups).at(-1)?.metadata.uid,
+      flush: annotations[backupAnnotations.archiveNow],
+    }
+  );
+}
+
+function jobOf(cluster: Cluster, { metadata, spec, status }: Stored<Backup>, reader: Reader): Job {
+  const job = { uid: metadata.uid, name: metadata.name, podUid: status?.instanceID?.sessionID ?? "" };
+  if (spec.method !== "volumeSnapshot") {
+    const usual = archiveOf(cluster, reader).store?.data?.immediateCheckpoint;
+    return { ...job, fast: spec.onlineConfiguration?.immediateCheckpoint ?? usual ?? false };
+  }
+  const usual = cluster.spec.backup?.volumeSnapshot?.onlineConfiguration;
+  const { immediateCheckpoint: fast = false, waitForArchive = true } = { ...usual, ...spec.onlineConfiguration };
+  const stage = status?.phase !== "finalizing" ? "start" : status.stoppedAt ? "end" : "stop";
+  return { ...job, fast, snapshot: { stage, waitForArchive } };
+}
+
+async function recoveryOf(cluster: Stored<Cluster>, context: Asker): Promise<Recovery> {
+  const { source, backup: reference, volumeSnapshots, recoveryTarget } = cluster.spec.bootstrap.recovery ?? {};
+  const external = externalArchiveOf(externalNamed(cluster, source), context);
+  if (external.fault) throw new Error(external.fault);
+  const backup = reference && context.get(Backup, reference.name);
+  if (reference && backup?.status?.phase !== "completed") {
+    throw new Error(`the Backup ${reference.name} ${backup ? "is not completed" : "does not exist"}`);
+  }
+  const own = backup && archiveIn(backup);
+  const store = external.store ?? (own && { ...own, endpointCA: reference?.endpointCA ?? own.endpointCA });
+  const element = (type: string) => backup?.status?.snapshotBackupStatus?.elements.find((each) => each.type === type);
+  const [storage, walStorage] = [
+    volumeSnapshots?.storage ?? element("PG_DATA"),
+    volumeSnapshots?.walStorage ?? element("PG_WAL"),
+  ];
+  const drillText = cluster.metadata.annotations?.[backupAnnotations.drill];
+  const drill = drillText ? decode(`the annotation ${backupAnnotations.drill}`, drillSchema, drillText) : undefined;
+  if (!storage) return { store, drill, target: { backupID: backup?.status?.backupId, ...recoveryTarget } };
+
+  if (walStorage && !cluster.spec.walStorage)
+    throw new Error("its WAL has a snapshot of its own, which needs spec.walStorage");
+  const { targetTime, targetLSN, targetName, targetXID } = recoveryTarget ?? {};
+  if (!store && (targetTime || targetLSN || targetName || targetXID)) {
+    throw new Error("recoveryTarget needs source, for the WAL that was written after the snapshot");
+  }
+  const marks = await marksOn(cluster, storage.name, context);
+  if (walStorage) await marksOn(cluster, walStorage.name, context);
+  const [label, span] = [marks[snapshotAnnotations.label], marks[snapshotAnnotations.span]];
+  const snapshot = {
+    storage: storage.name,
+    walStorage: walStorage?.name,
+    label: label && Buffer.from(label, "base64").toString(),
+    span: span ? decode(`the annotation ${snapshotAnnotations.span}`, spanSchema, span) : undefined,
+  };
+  // The snapshot is consistent as it is, so that needs no archive.
+  return { store: recoveryTarget?.targetImmediate ? undefined : store, drill, snapshot, target: recoveryTarget ?? {} };
+}
+
+async function marksOn({ metadata: { namespace } }: Cluster, name: string, { client, signal }: Asker) {
+  const snapshot = await client.get(VolumeSnapshot, { namespace, name }, { signal });
+  if (!snapshot) throw new Error(`the VolumeSnapshot ${name} does not exist`);
+  const marks = snapshot.metadata.annotations ?? {};
+  if (marks[snapshotAnnotations.span] === "")
+    throw new Error(`the VolumeSnapshot ${name} is of a backup that has not ended`);
+  return marks;
+}
+
+/** Its absence promotes the Cluster, so it is there whatever is amiss. */
+function upstreamOf(cluster: Cluster, reader: Reader, faults: string[]): BackupSettings["upstream"] {
+  const { replica } = cluster.spec;
+  if (!replica || !isReplicaCluster(cluster)) return undefined;
+  const external = externalNamed(cluster, replica.source);
+  const { store, fault } = externalArchiveOf(external, reader);
+  if (fault) faults.push(`spec.replica.source: ${fault}`);
+  const delayMs = replica.minApplyDelay ? durationMs(replica.minApplyDelay) : undefined;
+  return { name: replica.source, server: external?.connectionParameters && external, store, delayMs };
+}
+
+/** The Secrets that the agents read for these orders. */
+export function secretsFor({ archive, recovery, upstream }: BackupSettings): string[] {
+  const stores = [archive?.store, recovery?.store, upstream?.store].filter((store) => store !== undefined);
+  return [...new Set([...stores.flatMap(secretsOfStore), ...secretsOfServer(upstream?.server ?? {})])];
+}

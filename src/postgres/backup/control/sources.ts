@@ -1,0 +1,82 @@
+/** Finds the stores that a Cluster names, and the Backups that are its own. */
+import { Backup } from "../../../kinds/backup.ts";
+import type { Cluster } from "../../../kinds/cluster.ts";
+import { archivingPluginOf, type Plugin } from "../../../kinds/cluster-backup.ts";
+import type { ExternalCluster } from "../../../kinds/cluster-bootstrap.ts";
+import { ObjectStore, type StoreSpec } from "../../../kinds/object-store.ts";
+import { storeFaults } from "../../../kinds/object-store-faults.ts";
+import { unsupportedFields } from "../../../kinds/unsupported-fields.ts";
+import type { Context, Stored } from "../../../sdk/index.ts";
+import type { SpanText } from "../contract.ts";
+
+export const backupKinds = [Backup, ObjectStore] as const;
+export type Reader = Pick<Context<(typeof backupKinds)[number]>, "get" | "list">;
+
+/** Empty if no store is named. */
+export interface Found {
+  readonly store?: StoreSpec;
+  readonly retentionPolicy?: string | undefined;
+  readonly fault?: string;
+}
+
+export function objectStoreFaults({ spec }: ObjectStore): string[] {
+  return [...unsupportedFields(ObjectStore, spec), ...storeFaults("spec.configuration", spec.configuration)];
+}
+
+function storeOf(
+  inline: StoreSpec | undefined,
+  plugin: Plugin | undefined,
+  serverName: string,
+  { get }: Reader,
+): Found {
+  if (inline) {
+    const [fault] = storeFaults("barmanObjectStore", inline);
+    return fault ? { fault } : { store: { ...inline, serverName: inline.serverName || serverName } };
+  }
+  const name = plugin?.enabled === false ? undefined : plugin?.parameters?.barmanObjectName;
+  if (!name) return {};
+  const object = get(ObjectStore, name);
+  if (!object) return { fault: `the ObjectStore ${name} does not exist` };
+  const [fault] = objectStoreFaults(object);
+  if (fault) return { fault: `the ObjectStore ${name} cannot be used: ${fault}` };
+  const { configuration, retentionPolicy } = object.spec;
+  const chosen = plugin?.parameters?.serverName || configuration.serverName || serverName;
+  return { store: { ...configuration, serverName: chosen }, retentionPolicy };
+}
+
+export function archiveOf(cluster: Cluster, reader: Reader): Found {
+  const { backup } = cluster.spec;
+  const found = storeOf(backup?.barmanObjectStore, archivingPluginOf(cluster), cluster.metadata.name, reader);
+  return { ...found, retentionPolicy: found.retentionPolicy ?? backup?.retentionPolicy };
+}
+
+export function externalArchiveOf(external: ExternalCluster | undefined, reader: Reader): Found {
+  return external ? storeOf(external.barmanObjectStore, external.plugin, external.name, reader) : {};
+}
+
+/** The archive that a Backup is in, or that has the WAL written after its snapshots. */
+export function archiveIn({ status }: Backup): StoreSpec | undefined {
+  const { destinationPath, serverName, endpointURL, endpointCA, s3Credentials, azureCredentials } = status ?? {};
+  return destinationPath
+    ? { destinationPath, serverName, endpointURL, endpointCA, s3Credentials, azureCredentials }
+    : undefined;
+}
+
+/** Oldest first. Those of an earlier Cluster of this name are left out. */
+export function backupsOf({ metadata }: Stored<Cluster>, { list }: Reader): Stored<Backup>[] {
+  const order = ({ metadata, status }: Stored<Backup>): string =>
+    `${status?.startedAt ?? "~"} ${metadata.creationTimestamp} ${metadata.name}`;
+  return list(Backup, { fields: { "spec.cluster.name": metadata.name } })
+    .filter(({ status }) => (status?.pluginMetadata?.clusterUID ?? metadata.uid) === metadata.uid)
+    .sort((one, other) => (order(one) < order(other) ? -1 : 1));
+}
+
+export function completed(backups: readonly Stored<Backup>[], method?: "volumeSnapshot"): Stored<Backup>[] {
+  return backups.filter(({ spec, status }) => status?.phase === "completed" && (!method || spec.method === method));
+}
+
+export function spanIn({ status }: Backup): SpanText | undefined {
+  const { beginLSN, endLSN, endWal, stoppedAt } = status ?? {};
+  if (!beginLSN || !endLSN || !endWal || !stoppedAt) return undefined;
+  return { timeline: Number.parseInt(endWal.slice(0, 8), 16), beginLSN, endLSN, stoppedAt };
+}
