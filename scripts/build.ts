@@ -8,8 +8,6 @@ const shared: BuildOptions = {
   target: "node20.19",
   logLevel: "warning",
   external: ["pg-native"],
-  // Only a library's ES modules can be trimmed to what is used.
-  mainFields: ["module", "main"],
   // Bundled CommonJS libraries still call require() for Node's own modules.
   banner: {
     js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
@@ -58,6 +56,8 @@ const targets: readonly (BuildOptions & { outdir: string })[] = [
     minifyWhitespace: true,
     lineLimit: 200,
     entryPoints: ["src/postgres/backup/archivist/main.ts"],
+    // Only a library's ES modules can be trimmed to what is used.
+    mainFields: ["module", "main"],
     splitting: true,
   },
 ];

@@ -1,6 +1,7 @@
-import { Command, Option } from "commander";
+import { Command } from "commander";
 import { durationMs } from "../kube/duration.ts";
-import { type ClusterFlags, clusterCommand, connect } from "./pg/flags.ts";
+import { backup, backups, restore, syncSequences } from "./pg/backups.ts";
+import { type ClusterFlags, clusterCommand, connect, outputOption } from "./pg/flags.ts";
 import { logs } from "./pg/logs.ts";
 import { fence, hibernate, restart } from "./pg/operations.ts";
 import { psql } from "./pg/psql.ts";
@@ -8,7 +9,7 @@ import { rotatePassword } from "./pg/rotate-password.ts";
 
 const status = clusterCommand("status")
   .description("Show a Cluster's instances, and whether it would survive the loss of its primary")
-  .addOption(new Option("-o, --output <format>", "the format").choices(["table", "json", "yaml"]).default("table"))
+  .addOption(outputOption())
   .action(async (name: string, flags: ClusterFlags & { readonly output: string }) => {
     const [{ readOverview }, { statusText }] = await Promise.all([
       import("../postgres/overview.ts"),
@@ -53,4 +54,8 @@ export const pgCommand = new Command("pg")
   .addCommand(restart)
   .addCommand(hibernate)
   .addCommand(fence)
-  .addCommand(rotatePassword);
+  .addCommand(rotatePassword)
+  .addCommand(backup)
+  .addCommand(backups)
+  .addCommand(restore)
+  .addCommand(syncSequences);

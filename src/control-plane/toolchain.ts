@@ -35,6 +35,7 @@ const sources = {
   "kube-proxy": kubernetes,
   kubectl: { ...kubernetes, name: "kubernetes-client" },
   coredns: { name: "coredns", version: "1.8.4" },
+  weed: { name: "seaweedfs", version: "4.18" },
   runc: { name: "runc", version: "1.4.1" },
   containerd,
   ctr: { ...containerd, zypper: "containerd-ctr" },

@@ -11,7 +11,14 @@ export const nodePrefixLength = 24;
 export const podRange = "10.244.0.0/16";
 export const serviceRange = "10.96.0.0/16";
 /** Of the servers on the gateway's address. */
-export const ports = { api: 6443, machineApi: 7443, registry: 5000, egress: 3128, dnsReady: 8181 } as const;
+export const ports = {
+  api: 6443,
+  machineApi: 7443,
+  registry: 5000,
+  egress: 3128,
+  dnsReady: 8181,
+  objectStore: 9000,
+} as const;
 
 /** A node's slot gives its address and its pods' range. */
 export const slots = { first: 2, last: 254 } as const;

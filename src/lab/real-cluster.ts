@@ -19,6 +19,7 @@ import { systemNodeName } from "./machine-server.ts";
 import { createBridge, gateway, ports, serviceRange } from "./network.ts";
 import { realMachines } from "./node/real-machines.ts";
 import { completeRegistration } from "./node/registration.ts";
+import { serveObjectStore } from "./object-store.ts";
 import { currentOf } from "./releases.ts";
 import { keepToken } from "./secret.ts";
 import { listen, serveMachines, writeUserKubeconfig } from "./services.ts";
@@ -72,6 +73,7 @@ export async function serveRealCluster(
       .start(machineOf(systemNodeName, system))
       .then(() => serveMachines(home, plane, machines, { host: gateway, port: ports.machineApi })),
     serveDns(home, plane, client),
+    serveObjectStore(home, client),
   ]);
   return machineApi;
 }

@@ -114,6 +114,6 @@ async function fetchTools(
   await mkdir(home.bin, { recursive: true });
   if (!existsSync(kubectl)) await copyWhole((await findProgram("kubectl", options)).path, kubectl);
   if (simulated) return;
-  await findPrograms(["coredns", "ip", "unshare", "nsenter"], options);
+  await findPrograms(["coredns", "weed", "ip", "unshare", "nsenter"], options);
   await systemFiles(options);
 }

@@ -59,6 +59,7 @@ export class ProcessKubelet {
     const root = await mkdtemp(join(tmpdir(), "amarre-pg-"));
     await chmod(root, 0o755);
     await bundleAgent("agent/main.ts", join(root, "agent.mjs"));
+    await bundleAgent("backup/archivist/main.ts", join(root, "archivist/main.mjs"));
     const prefix = await findPostgres(version, { openToAllUsers: owner !== undefined });
     const ports = await Promise.all([1, 2, 3, 4].map(async () => (await reservePort("127.0.0.1")).port));
     return new ProcessKubelet(client, plane, root, join(prefix, "bin"), ports);
@@ -189,6 +190,7 @@ export class ProcessKubelet {
       ...Object.fromEntries(declared),
       PATH: `${await this.#binOf(pod)}:/usr/bin:/bin`,
       KUBECONFIG: kubeconfig,
+      AWS_EC2_METADATA_DISABLED: "true",
       PGHOST: join(folder, "run"),
       PGPORT: port,
       AMARRE_VOLUME: volume,

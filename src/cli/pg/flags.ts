@@ -1,4 +1,5 @@
-import { Command } from "commander";
+import { Command, Option } from "commander";
+import { durationMs } from "../../kube/duration.ts";
 
 export interface ClusterFlags {
   readonly namespace?: string;
@@ -13,6 +14,25 @@ export function clusterCommand(command: Command | string): Command {
     .option("-n, --namespace <name>", "its namespace")
     .option("--kubeconfig <file>", "the kubeconfig to use")
     .option("--context <name>", "the context to use");
+}
+
+export interface WaitFlags extends ClusterFlags {
+  readonly wait: boolean;
+  readonly timeout: string;
+}
+
+export function waiting(command: Command, timeout = "10m"): Command {
+  return command
+    .option("--no-wait", "return as soon as the request is made")
+    .option("--timeout <duration>", "how long to wait; the request stands after that", timeout);
+}
+
+export function waitOptions({ wait, timeout }: WaitFlags) {
+  return { timeoutMs: wait ? durationMs(timeout) : undefined, tell: console.error };
+}
+
+export function outputOption(): Option {
+  return new Option("-o, --output <format>", "the format").choices(["table", "json", "yaml"]).default("table");
 }
 
 export async function connect(flags: ClusterFlags) {

@@ -1,24 +1,12 @@
 import { Argument, Command } from "commander";
-import { durationMs } from "../../kube/duration.ts";
-import { type ClusterFlags, clusterCommand, connect } from "./flags.ts";
-
-interface WaitFlags extends ClusterFlags {
-  readonly wait: boolean;
-  readonly timeout: string;
-}
-
-function waiting(command: Command): Command {
-  return command
-    .option("--no-wait", "return as soon as the request is made")
-    .option("--timeout <duration>", "how long to wait; the request stands after that", "10m");
-}
+import { clusterCommand, connect, type WaitFlags, waiting, waitOptions } from "./flags.ts";
 
 function switched(name: string): Command {
   return waiting(clusterCommand(new Command(name).addArgument(new Argument("<state>").choices(["on", "off"]))));
 }
 
 async function prepare(name: string, flags: WaitFlags) {
-  const options = { timeoutMs: flags.wait ? durationMs(flags.timeout) : undefined, tell: console.error };
+  const options = waitOptions(flags);
   const operations = await import("../../postgres/operations.ts");
   return { operations, client: await connect(flags), key: { name, namespace: flags.namespace }, options };
 }

@@ -2,6 +2,17 @@ import { dump } from "js-yaml";
 import type { Overview } from "../../postgres/overview.ts";
 import { columns, printable } from "../plan/text.ts";
 
+const headings: Readonly<Record<string, string>> = {
+  ContinuousArchiving: "Archive:   ",
+  LastBackupSucceeded: "Backup:    ",
+  DiskSpace: "Disk:      ",
+};
+
+export function documentText(document: object, format: string): string {
+  const json = JSON.stringify(document, null, 2);
+  return format === "json" ? json : dump(JSON.parse(json), { lineWidth: -1 }).trimEnd();
+}
+
 export function statusText({ cluster, record, instances }: Overview, format: string): string {
   const { phase, phaseReason, conditions, moves = [] } = cluster.status ?? {};
   const failover = conditions?.find(({ type }) => type === "FailoverReady");
@@ -15,12 +26,12 @@ export function statusText({ cluster, record, instances }: Overview, format: str
     instances: instances.map(({ id: _, ...instance }) => instance),
     moves: moves.map(({ handover: _, ...move }) => move),
   };
-  if (format === "json") return JSON.stringify(document, null, 2);
-  if (format === "yaml") return dump(JSON.parse(JSON.stringify(document)), { lineWidth: -1 }).trimEnd();
+  if (format !== "table") return documentText(document, format);
   const summary = [
     `Status:    ${[phase ?? "unknown", phaseReason].filter(Boolean).join(": ")}`,
     `Failover:  ${document.failoverReady ? "ready" : "not ready"}${failover ? `; ${failover.message}` : ""}`,
     `Timeline:  ${record.timeline}`,
+    ...(conditions ?? []).flatMap(({ type, message }) => (headings[type] ? [`${headings[type]}${message}`] : [])),
     ...moves.map(
       ({ instance, node, cause, refused, message }) =>
         `Move:      ${instance} off ${node} (${cause})${refused ? " is refused" : ""}: ${message}`,

@@ -18,6 +18,7 @@ export async function makeFirstData(means: Means, { record, settings }: Snapshot
   const { recovery, initdb, source, tuning } = settings;
   const [asked, startedAt] = [digestOf({ recovery, initdb, source, tuning }), performance.now()];
   if (setback?.asked === asked && startedAt < setback.until) throw setback.error;
+  if (setback?.asked !== asked) publisher.note({ refusal: undefined });
   const isReplica = record.replica === true;
   try {
     if (recovery) await recover(means, { ...settings, recovery }, isReplica, signal);
@@ -26,6 +27,7 @@ export async function makeFirstData(means: Means, { record, settings }: Snapshot
     const [now, lasts] = [performance.now(), error instanceof LastingFault || error instanceof StartFault];
     const pauseMs = recovery?.drill && lasts ? Infinity : Math.min(now - startedAt, 30 * 60_000);
     if (pauseMs === Infinity) publisher.note({ drill: { passed: false, message: messageOf(error) } });
+    publisher.note({ refusal: lasts ? messageOf(error) : undefined });
     setback = { asked, error, until: now + pauseMs };
     throw error;
   } finally {

@@ -114,6 +114,8 @@ const dataReport = z.object({
     .optional(),
   /** How the first data is coming along. */
   progress: z.string().optional(),
+  /** Why that has failed in a way that waiting will not mend. */
+  refusal: z.string().optional(),
   drill: z.object({ passed: z.boolean(), message: z.string() }).optional(),
   /** Why a replica cluster's instance gets no WAL from the archive that it follows. */
   upstreamFault: z.string().optional(),

@@ -1,10 +1,10 @@
-import { toUnits } from "../../kube/quantity.ts";
 import type { Cluster } from "../../kinds/cluster.ts";
 import { clusterNames } from "../../kinds/cluster-names.ts";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { ignoreNotFound } from "../../kube/client.ts";
 import { messageOf } from "../../kube/errors.ts";
 import { PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
+import { toUnits } from "../../kube/quantity.ts";
 import { Handover, isApiError, type Stored } from "../../sdk/index.ts";
 import type { ClusterContext } from "../controller/kinds.ts";
 import { claimOf } from "../controller/objects.ts";
@@ -79,7 +79,12 @@ async function objectionToSpare(
   const { metadata, spec } = original.wantedPod;
   const options = { dryRun: true, signal: context.signal };
   try {
-    if (!spare) await context.client.create(PersistentVolumeClaim, claimOf(cluster, serial, toUnits(original.claim.spec?.resources?.requests?.storage ?? 0)), options);
+    if (!spare)
+      await context.client.create(
+        PersistentVolumeClaim,
+        claimOf(cluster, serial, toUnits(original.claim.spec?.resources?.requests?.storage ?? 0)),
+        options,
+      );
     const name = clusterNames(cluster.metadata.name).instance(serial);
     await context.client.create(Pod, { metadata: { ...metadata, name }, spec }, options);
     return undefined;

@@ -12,6 +12,8 @@ import type { SpanText } from "../contract.ts";
 export const backupKinds = [Backup, ObjectStore] as const;
 export type Reader = Pick<Context<(typeof backupKinds)[number]>, "get" | "list">;
 
+type LookUp = (name: string) => ObjectStore | undefined;
+
 /** Empty if no store is named. */
 export interface Found {
   readonly store?: StoreSpec;
@@ -23,19 +25,14 @@ export function objectStoreFaults({ spec }: ObjectStore): string[] {
   return [...unsupportedFields(ObjectStore, spec), ...storeFaults("spec.configuration", spec.configuration)];
 }
 
-function storeOf(
-  inline: StoreSpec | undefined,
-  plugin: Plugin | undefined,
-  serverName: string,
-  { get }: Reader,
-): Found {
+function storeOf(inline: StoreSpec | undefined, plugin: Plugin | undefined, serverName: string, lookUp: LookUp): Found {
   if (inline) {
     const [fault] = storeFaults("barmanObjectStore", inline);
     return fault ? { fault } : { store: { ...inline, serverName: inline.serverName || serverName } };
   }
   const name = plugin?.enabled === false ? undefined : plugin?.parameters?.barmanObjectName;
   if (!name) return {};
-  const object = get(ObjectStore, name);
+  const object = lookUp(name);
   if (!object) return { fault: `the ObjectStore ${name} does not exist` };
   const [fault] = objectStoreFaults(object);
   if (fault) return { fault: `the ObjectStore ${name} cannot be used: ${fault}` };
@@ -44,14 +41,20 @@ function storeOf(
   return { store: { ...configuration, serverName: chosen }, retentionPolicy };
 }
 
-export function archiveOf(cluster: Cluster, reader: Reader): Found {
+export function archiveOf(cluster: Cluster, { get }: Reader): Found {
+  return archiveWith(cluster, (name) => get(ObjectStore, name));
+}
+
+export function archiveWith(cluster: Cluster, lookUp: LookUp): Found {
   const { backup } = cluster.spec;
-  const found = storeOf(backup?.barmanObjectStore, archivingPluginOf(cluster), cluster.metadata.name, reader);
+  const found = storeOf(backup?.barmanObjectStore, archivingPluginOf(cluster), cluster.metadata.name, lookUp);
   return { ...found, retentionPolicy: found.retentionPolicy ?? backup?.retentionPolicy };
 }
 
 export function externalArchiveOf(external: ExternalCluster | undefined, reader: Reader): Found {
-  return external ? storeOf(external.barmanObjectStore, external.plugin, external.name, reader) : {};
+  return external
+    ? storeOf(external.barmanObjectStore, external.plugin, external.name, (name) => reader.get(ObjectStore, name))
+    : {};
 }
 
 /** The archive that a Backup is in, or that has the WAL written after its snapshots. */
@@ -64,11 +67,15 @@ export function archiveIn({ status }: Backup): StoreSpec | undefined {
 
 /** Oldest first. Those of an earlier Cluster of this name are left out. */
 export function backupsOf({ metadata }: Stored<Cluster>, { list }: Reader): Stored<Backup>[] {
+  const named = list(Backup, { fields: { "spec.cluster.name": metadata.name } });
+  return byStart(named.filter(({ status }) => (status?.pluginMetadata?.clusterUID ?? metadata.uid) === metadata.uid));
+}
+
+/** Those that have yet to start come last. */
+export function byStart(backups: readonly Stored<Backup>[]): Stored<Backup>[] {
   const order = ({ metadata, status }: Stored<Backup>): string =>
-    `${status?.startedAt ?? "~"} ${metadata.creationTimestamp} ${metadata.name}`;
-  return list(Backup, { fields: { "spec.cluster.name": metadata.name } })
-    .filter(({ status }) => (status?.pluginMetadata?.clusterUID ?? metadata.uid) === metadata.uid)
-    .sort((one, other) => (order(one) < order(other) ? -1 : 1));
+    `${status?.startedAt ?? status?.stoppedAt ?? "~"} ${metadata.creationTimestamp} ${metadata.name}`;
+  return backups.toSorted((one, other) => (order(one) < order(other) ? -1 : 1));
 }
 
 export function completed(backups: readonly Stored<Backup>[], method?: "volumeSnapshot"): Stored<Backup>[] {
