@@ -1,4 +1,4 @@
-/** Two Clusters on local volumes, written to without pause, while their real nodes are taken from under them. */
+/** Two Clusters, written to without pause, while their real nodes are taken from under them. */
 import { NodeClaim } from "../src/kinds/node-claim.ts";
 import { disruptedTaint, nodeLabels } from "../src/kinds/node-labels.ts";
 import { NodePool } from "../src/kinds/node-pool.ts";
@@ -24,6 +24,7 @@ export interface JourneyOptions {
   /** Starts on nodes that are too large, for `consolidate`. */
   readonly oversized?: boolean;
   readonly annotations?: Record<string, string>;
+  readonly storageClass?: string;
 }
 
 const timeoutMs = 15 * 60_000;
@@ -46,7 +47,7 @@ export class Journey {
     ];
   }
 
-  async start({ oversized = false, annotations = {} }: JourneyOptions = {}): Promise<void> {
+  async start({ oversized = false, annotations = {}, storageClass }: JourneyOptions = {}): Promise<void> {
     const { name } = this;
     const requirements = [
       { key: nodeLabels.instanceType, operator: "In", values: ["t3a.medium", "t4g.medium", "m5.large", "m6g.large"] },
@@ -61,7 +62,8 @@ export class Journey {
     if (oversized) await this.#takeRoom(nodeSelector);
     const affinity = { podAntiAffinityType: "required", nodeSelector } as const;
     const [lone, trio] = this.#drills;
-    await Promise.all([lone.scale(1, { affinity }), trio.scale(3, { affinity })]);
+    const spec = { affinity, storage: { size: "1Gi", storageClass } };
+    await Promise.all([lone.scale(1, spec), trio.scale(3, spec)]);
     for (const drill of this.#drills) this.#writers.set(drill.key.name, await drill.write({ clients: 2 }));
   }
 

@@ -24,18 +24,18 @@ const old = { name: "old", connectionParameters: { host: "old" } };
 describe("a new Cluster", () => {
   it("has each undeclared field named, at any depth, unless it asks for nothing", () => {
     const undeclared = {
-      backup: { target: "primary" },
+      podSelectorRefs: [{ name: "web" }],
       plugins: [],
       replica: null,
       constructor: 1,
-      externalClusters: [old, { name: "b", barmanObjectStore: {} }],
+      externalClusters: [old, { name: "b", pgBackRest: {} }],
       affinity: { tolerations: [{ forKubernetes: "to judge" }], nodeSelecter: {} },
     };
     expect(clusterFaults(cluster({}, undefined, undeclared)).sort()).toEqual([
       "spec.affinity.nodeSelecter is not supported",
-      "spec.backup is not supported: there are no backups yet, so use pg_dump",
       "spec.constructor is not supported",
-      "spec.externalClusters[1].barmanObjectStore is not supported: there are no backups yet, so use pg_dump",
+      "spec.externalClusters[1].pgBackRest is not supported",
+      "spec.podSelectorRefs is not supported: use addresses in pg_hba, and a NetworkPolicy to select pods",
     ]);
   });
 

@@ -42,10 +42,11 @@ const timePattern = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})? ?(Z|U
 /** Microseconds since 1970, for RFC 3339 or PostgreSQL's own form. A time with no zone is in UTC. */
 export function parseTimeMicros(text: string): bigint | undefined {
   const [, date, minutes, seconds = ":00", fraction = ".", zone = "Z"] = timePattern.exec(text.trim()) ?? [];
+  if (!date) return undefined;
   const offset = /^[-+]/.test(zone) ? `${zone.slice(0, 3)}:${zone.slice(3).replace(":", "") || "00"}` : "Z";
   const ms = Date.parse(`${date}T${minutes}${seconds}${offset}`);
   // Date.parse takes the 30th of February for a day in March.
-  if (Number.isNaN(ms) || !new Date(`${date}T00:00Z`).toISOString().startsWith(`${date}`)) return undefined;
+  if (Number.isNaN(ms) || !new Date(`${date}T00:00Z`).toISOString().startsWith(date)) return undefined;
   return BigInt(ms) * 1000n + BigInt(fraction.slice(1, 7).padEnd(6, "0"));
 }
 

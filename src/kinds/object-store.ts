@@ -59,7 +59,7 @@ export const storeSchema = z.strictObject({
       compression,
       encryption,
       immediateCheckpoint: z.boolean().optional(),
-      jobs: z.int().min(1).optional(),
+      jobs: withoutEffect(z.int().min(1), "a backup always has three parts in transit").optional(),
       additionalCommandArgs: toolOptions,
       restoreAdditionalCommandArgs: toolOptions,
     })

@@ -1,5 +1,6 @@
 /** What the operator asks of the agents about backups, beside the authority record, and what they answer on their pods. */
 import { z } from "zod";
+import { backupStatus } from "../../kinds/cluster-backup.ts";
 import type { ExternalCluster } from "../../kinds/cluster-bootstrap.ts";
 import { formatTimeMicros, parseTimeMicros, type RecoveryTarget } from "../../kinds/cluster-recovery.ts";
 import type { StoreSpec } from "../../kinds/object-store.ts";
@@ -78,6 +79,8 @@ export type Upstream = DeepReadonly<z.output<typeof upstream>>;
 export const backupSettings = {
   archive: archive.optional(),
   job: job.optional(),
+  /** From the Cluster's status, for the metrics. */
+  backupTimes: z.object(backupStatus).partial().optional(),
   /** Until the Cluster is initialised. */
   recovery: recovery.optional(),
   /** For as long as the Cluster is to be a replica. */

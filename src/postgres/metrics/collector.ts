@@ -3,7 +3,7 @@ import { statfs } from "node:fs/promises";
 import type { AgentEnvironment } from "../agent-environment.ts";
 import type { Authority } from "../protocol/authority.ts";
 import { isFenced } from "../protocol/fenced.ts";
-import type { Policy } from "../protocol/settings.ts";
+import type { Settings } from "../protocol/settings.ts";
 import type { InstanceId } from "../protocol/wire.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Reader } from "./reader.ts";
@@ -20,9 +20,20 @@ const healthSql = `SELECT current_setting('server_version_num') AS version, pg_i
      FROM pg_ls_archive_statusdir()) statuses`;
 
 /** What is known without PostgreSQL. */
-export function addStanding(out: Exposition, record: Authority, policy: Policy, self: InstanceId): void {
+export function addStanding(
+  out: Exposition,
+  record: Authority,
+  { policy, backupTimes }: Settings,
+  self: InstanceId,
+): void {
   const { quorum, enabled } = record;
   out.family("cnpg_collector_fencing_on", "Whether this instance is fenced.")(isFenced(record, self));
+  out.family("cnpg_collector_replica_mode", "Whether its Cluster follows another.")(record.replica === true);
+  const time = (name: string, help: string, at: string | undefined): void =>
+    out.family(`cnpg_collector_${name}`, help)(at ? Math.floor(Date.parse(at) / 1000) : 0);
+  time("first_recoverability_point", "The earliest time that can be recovered.", backupTimes?.firstRecoverabilityPoint);
+  time("last_available_backup_timestamp", "When the last backup ended.", backupTimes?.lastSuccessfulBackup);
+  time("last_failed_backup_timestamp", "When a backup last failed.", backupTimes?.lastFailedBackup);
   const add = out.family("cnpg_collector_sync_replicas", "Acknowledgements that a commit needs.");
   add(policy.durability === "required" ? policy.acks : 0, { value: "min" });
   add(policy.durability === "async" ? 0 : policy.acks, { value: "max" });

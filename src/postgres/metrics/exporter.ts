@@ -55,7 +55,7 @@ export class Exporter {
       reader.close();
     }
     this.#warn.health(failure);
-    addStanding(out, record, settings.policy, this.#env.self);
+    addStanding(out, record, settings, this.#env.self);
     const own = (name: string, help: string, type?: "counter") => out.family(`cnpg_collector_${name}`, help, type);
     own("up", "Whether PostgreSQL answers.")(up, { cluster: this.#env.cluster });
     own("last_collection_error", "Whether this collection failed.")(failure !== undefined);

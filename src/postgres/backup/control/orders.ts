@@ -32,7 +32,10 @@ export async function backupOrders(cluster: Stored<Cluster>, context: Asker) {
       return { target: {} };
     }));
   const running = backups.find(isUnderWay);
+  const { firstRecoverabilityPoint, lastSuccessfulBackup, lastFailedBackup } = cluster.status ?? {};
+  const backupTimes = { firstRecoverabilityPoint, lastSuccessfulBackup, lastFailedBackup };
   const settings: BackupSettings = {
+    backupTimes: Object.values(backupTimes).some(Boolean) ? backupTimes : undefined,
     archive: archiveOrder(cluster, backups, context),
     job: running && jobOf(cluster, running, context),
     recovery,
