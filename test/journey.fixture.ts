@@ -62,7 +62,7 @@ export class Journey {
     if (oversized) await this.#takeRoom(nodeSelector);
     const affinity = { podAntiAffinityType: "required", nodeSelector } as const;
     const [lone, trio] = this.#drills;
-    const spec = { affinity, storage: { size: "1Gi", storageClass } };
+    const spec = { affinity, storage: { size: "2Gi", storageClass } };
     await Promise.all([lone.scale(1, spec), trio.scale(3, spec)]);
     for (const drill of this.#drills) this.#writers.set(drill.key.name, await drill.write({ clients: 2 }));
   }

@@ -29,6 +29,8 @@ export function streamBaseBackup(
   const positions: (string | null)[][] = [];
   let [sink, batch, filled, bytes, label] = [sinks.tar, Buffer.allocUnsafe(batchBytes), 0, 0, ""];
 
+  const isLeftOut = signalFinder();
+
   function flush(): void {
     if (filled === 0) return;
     const written = batch.subarray(0, filled);
@@ -59,6 +61,7 @@ export function streamBaseBackup(
           sink = sinks.manifest;
           socket.resume();
         }
+        if (kind === "d" && sink === sinks.tar && isLeftOut(chunk.subarray(1))) return;
         for (let offset = 1; kind === "d" && offset < chunk.length; ) {
           const copied = chunk.copy(batch, filled, offset);
           [filled, offset] = [filled + copied, offset + copied];
@@ -81,6 +84,20 @@ export function streamBaseBackup(
 
 /** The server begins with `backup_label`. */
 function firstFileIn(tar: Buffer): string {
-  const bytes = Number.parseInt(tar.toString("latin1", 124, 136), 8);
-  return tar.toString("utf8", tarBlockBytes, tarBlockBytes + bytes);
+  return tar.toString("utf8", tarBlockBytes, tarBlockBytes + sizeIn(tar));
+}
+
+const sizeIn = (header: Buffer): number => Number.parseInt(header.toString("latin1", 124, 136), 8);
+
+/**
+ * Says of each piece of a tar whether it is the empty `standby.signal`, which would keep whoever restores a standby's
+ * backup with Barman's tools waiting for a primary. The server sends each header as a piece of its own.
+ */
+function signalFinder(): (piece: Buffer) => boolean {
+  let untilHeader = 0;
+  return (piece) => {
+    const isHeader = untilHeader === 0 && piece.length === tarBlockBytes;
+    untilHeader = isHeader ? Math.ceil(sizeIn(piece) / tarBlockBytes) * tarBlockBytes : untilHeader - piece.length;
+    return isHeader && untilHeader === 0 && piece.toString("latin1", 0, 100).startsWith("standby.signal\0");
+  };
 }
