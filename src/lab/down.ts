@@ -5,6 +5,7 @@ import { removeCgroup } from "./cgroups.ts";
 import { thawChildren } from "./freezer.ts";
 import { asTyped, type Home, isRoot, unlessMissing, withLock } from "./home.ts";
 import { releaseLoopDevices } from "./loop-devices.ts";
+import { thawAllVolumes } from "./node/frozen-volumes.ts";
 import { killTree } from "./process-identity.ts";
 import { type ClusterState, readState, writeState } from "./state.ts";
 
@@ -31,7 +32,7 @@ export async function isUnused(home: Home): Promise<boolean> {
 /** Ends all that runs, and keeps the data. */
 export async function halt(home: Home, state: ClusterState): Promise<void> {
   await thawChildren(state.cgroups);
-  if (state.supervisor) await killTree(state.supervisor);
+  await Promise.all([state.supervisor && killTree(state.supervisor), state.simulated || thawAllVolumes(home)]);
   await removeCgroup(state.cgroups);
   if (!state.simulated) await releaseLoopDevices(home.nodes);
 }

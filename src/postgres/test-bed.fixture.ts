@@ -12,6 +12,7 @@ import { install } from "../sdk/index.ts";
 import { createLogger } from "../sdk/log.ts";
 import { startTestPlane, type TestPlane } from "../testing/control-plane.ts";
 import { eventually } from "../testing/eventually.ts";
+import type { Operator } from "../sdk/index.ts";
 import { type RunningOperator, startOperator } from "../testing/operator.ts";
 import { postgresOperator } from "./operator.ts";
 import { ProcessKubelet } from "./process-kubelet.fixture.ts";
@@ -25,7 +26,7 @@ export class TestBed {
   readonly plane: TestPlane;
   readonly client: Client;
   kubelet: ProcessKubelet | undefined;
-  #operator: (RunningOperator & { client: Client }) | undefined;
+  #operator: (RunningOperator & { client: Client; metrics: Operator["metrics"] }) | undefined;
   #namespaces = 0;
   /** Of a Cluster that names no image. */
   #image: Pick<Spec, "imageName"> = {};
@@ -57,8 +58,13 @@ export class TestBed {
     const operator = { ...postgresOperator(runtimeImage), election: false };
     this.#operator = {
       client,
+      metrics: operator.metrics,
       ...(await startOperator(operator, { client: this.client, as: client, log })),
     };
+  }
+
+  async metrics(): Promise<string | undefined> {
+    return this.#operator?.metrics?.();
   }
 
   async stopOperator(): Promise<void> {

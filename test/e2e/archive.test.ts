@@ -128,6 +128,10 @@ describe("an archive in S3", () => {
       "the scratch Clusters to go",
       async () => (await bed.client.list(Cluster, { namespace })).length === 1,
     );
+    const passed = (drill: string) =>
+      `amarre_restore_drill_passed{namespace="${namespace}",drill="${drill}",cluster="base"}`;
+    await expect.poll(() => bed.metrics()).toContain(`${passed("corrupted")} 0`);
+    expect(await bed.metrics()).toContain(`${passed("sound")} 1`);
   });
 
   it("C 10612: gets one Backup for a moment of its schedule, though the operator forgets that it made it", async () => {

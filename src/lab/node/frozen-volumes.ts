@@ -5,8 +5,9 @@ import { run } from "../../control-plane/run.ts";
 import { findProgram } from "../../control-plane/toolchain.ts";
 import { workshopFolder } from "../../storage/disk/workshop.ts";
 import { dataFolder, kubeletFolder } from "../../storage/driver.ts";
-import { unlessMissing } from "../home.ts";
+import { type Home, unlessMissing } from "../home.ts";
 import { loopDevicesUnder } from "../loop-devices.ts";
+import { nodeDisk, zonalDisks } from "./folders.ts";
 
 const thawScript = '"$0" mount -t xfs "$1" "$2" && "$0" fsfreeze --unfreeze "$2"; true';
 
@@ -24,4 +25,9 @@ export async function thawVolumes(disk: string, zonal: string): Promise<void> {
       await rmdir(view);
     }
   }
+}
+
+export async function thawAllVolumes(home: Home): Promise<void> {
+  const names = (await readdir(home.nodes).catch(unlessMissing)) ?? [];
+  for (const name of names) await thawVolumes(nodeDisk(home, name), zonalDisks(home));
 }

@@ -21,6 +21,7 @@ import { currentOf } from "../releases.ts";
 import { readStored, writeStored } from "../stored.ts";
 import { initPath, initScript, type Service } from "./boot-script.ts";
 import { writeInto } from "./disk.ts";
+import { nodeDisk, zonalDisks } from "./folders.ts";
 import { memoryGuard } from "./memory.ts";
 import { partitionRules } from "./partition.ts";
 import { type PoweredNode, powerOn } from "./power.ts";
@@ -62,14 +63,14 @@ interface Switched {
 const Placement = z.object({ slot: z.number() });
 
 /** A machine's name has no underscore, so these cannot clash with one. */
-const shared = { system: "_system", seed: "_seed", zonal: "_zonal" } as const;
+const shared = { system: "_system", seed: "_seed" } as const;
 
 export async function realMachines(site: Site): Promise<Machines> {
   const { home, cgroup, plane, proxyUrl, onBoot } = site;
   const kubernetesVersions = [...site.kubernetesVersions];
   let controlPlaneVersion = currentOf(kubernetesVersions);
   const folderOf = (name: string) => join(home.nodes, name);
-  const diskOf = (name: string) => join(folderOf(name), "disk");
+  const diskOf = (name: string) => nodeDisk(home, name);
   const cgroupOf = (name: string) => childOf(cgroup, `node-${name}`);
   const placementOf = (name: string) => join(folderOf(name), "node.json");
   const hierarchies = await findHierarchies();
@@ -81,8 +82,7 @@ export async function realMachines(site: Site): Promise<Machines> {
     const init = initScript({ hostname: name, slot, hierarchies, containerd: containerdService(proxyUrl), services });
     await writeInto(disk, { ...systemSettings(name, slot), [initPath]: init });
     const usr = join(folderOf(shared.system), "usr");
-    const zonal = folderOf(shared.zonal);
-    return powerOn({ disk, slot, cgroup: cgroupOf(name), usr, registries: hostsFolder(home), zonal });
+    return powerOn({ disk, slot, cgroup: cgroupOf(name), usr, registries: hostsFolder(home), zonal: zonalDisks(home) });
   }
 
   function freeSlot(): number {
@@ -153,7 +153,7 @@ export async function realMachines(site: Site): Promise<Machines> {
     },
   };
 
-  await mkdir(folderOf(shared.zonal), { recursive: true, mode: 0o700 });
+  await mkdir(zonalDisks(home), { recursive: true, mode: 0o700 });
   for (const name of await readdir(home.nodes)) {
     const placement = await readStored(placementOf(name), Placement);
     if (placement) taken.set(name, placement.slot);
