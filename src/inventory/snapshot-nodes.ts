@@ -7,6 +7,7 @@ import {
   reservedAnnotation,
   unregisteredTaint,
 } from "../kinds/node-labels.ts";
+import { surplusTaint } from "../kinds/node-move.ts";
 import type { Node, Taint } from "../kube/generated/core.ts";
 import type { CSINode } from "../kube/generated/storage.ts";
 import { sortedBy } from "../planner/collections.ts";
@@ -90,8 +91,10 @@ function draftOf(
   const passing = starting ? [...passingTaints, ...(claim?.spec.startupTaints ?? []).map(({ key }) => key)] : [];
   // A cordon's taint trails it, and our own cordon on a new node does not keep out the pods that we place.
   const cordoned = node?.spec?.unschedulable && node.metadata.annotations?.[reservedAnnotation] === undefined;
+  // A surplus node's taint comes of a plan, and must not decide the next one.
+  const ignored = [cordon.key, surplusTaint.key, ...passing];
   const taints = [
-    ...(node?.spec?.taints ?? []).filter(({ key }) => key !== cordon.key && !passing.includes(key)),
+    ...(node?.spec?.taints ?? []).filter(({ key }) => !ignored.includes(key)),
     ...(starting ? [...(claim?.spec.taints ?? []), ...(offering?.taints ?? [])] : []),
     ...(cordoned ? [cordon] : []),
   ].map(({ key, value = "", effect }) => ({ key, value, effect }));

@@ -7,6 +7,9 @@ export const systemNamespace = "amarre-system";
 /** Keeps new pods off a node whose replacement exists, while it waits for its turn in a budget. */
 export const queuedTaint: Taint = { key: "amarre.dev/queued", effect: "NoSchedule" };
 
+/** Steers evicted pods away from a node that a later round of the same consolidation is to remove. */
+export const surplusTaint: Taint = { key: "amarre.dev/surplus", effect: "PreferNoSchedule" };
+
 export const moveAnnotations = {
   /** On a NodePool, or on the namespace `amarre-system` for all pools: `"true"` stops voluntary disruption. */
   paused: "amarre.dev/paused",

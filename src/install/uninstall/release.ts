@@ -3,7 +3,7 @@ import { clusterLabels } from "../../kinds/cluster-names.ts";
 import { LocalSnapshot } from "../../kinds/local-snapshot.ts";
 import { LocalVolume } from "../../kinds/local-volume.ts";
 import { disruptedTaint, nodeLabels, reservedAnnotation, terminationFinalizer } from "../../kinds/node-labels.ts";
-import { queuedTaint } from "../../kinds/node-move.ts";
+import { queuedTaint, surplusTaint } from "../../kinds/node-move.ts";
 import { surgedLabel } from "../../kinds/surge.ts";
 import { VolumeSnapshot, VolumeSnapshotContent } from "../../kinds/volume-snapshot.ts";
 import type { Client } from "../../kube/client.ts";
@@ -62,7 +62,8 @@ const isReserved = ({ metadata }: Node): boolean => metadata.annotations?.[reser
 
 /** Calls off the moves that were under way, so that no node stays closed and no pod stays out of its ReplicaSet. */
 async function* callOffMoves(client: Client, isOwner: boolean): AsyncGenerator<Step> {
-  const isOurTaint = ({ key }: Taint): boolean => key === queuedTaint.key || (isOwner && key === disruptedTaint.key);
+  const ours = [queuedTaint, surplusTaint, ...(isOwner ? [disruptedTaint] : [])];
+  const isOurTaint = ({ key }: Taint): boolean => ours.some((taint) => taint.key === key);
   for (const object of await listAny(client, Handover)) yield deletion(client, { kind: Handover, object });
   for (const pod of await listAny(client, Pod, surgedLabel))
     yield amendment(client, Pod, pod, "return to its ReplicaSet", (latest) => membership(latest, true));

@@ -4,6 +4,7 @@ import { Cluster } from "../../kinds/cluster.ts";
 import { Database } from "../../kinds/database.ts";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { disruptedTaint, nodeLabels, reservedAnnotation, terminationFinalizer } from "../../kinds/node-labels.ts";
+import { surplusTaint } from "../../kinds/node-move.ts";
 import { surgedLabel } from "../../kinds/surge.ts";
 import { VolumeSnapshot } from "../../kinds/volume-snapshot.ts";
 import { ValidatingWebhookConfiguration } from "../../kube/generated/admission.ts";
@@ -56,7 +57,7 @@ beforeAll(async () => {
   await client.patch(NodeClaim, { name: "a" }, { status: { providerID: "aws:///a/i-1" } }, { subresource: "status" });
   await client.create(Node, {
     metadata: { name: "a", ...held, annotations: { [reservedAnnotation]: "true" } },
-    spec: { unschedulable: true, taints: [disruptedTaint, { key: "own", effect: "NoSchedule" }] },
+    spec: { unschedulable: true, taints: [disruptedTaint, surplusTaint, { key: "own", effect: "NoSchedule" }] },
   });
   await client.create(Handover, {
     metadata: { name: "web", finalizers: ["amarre.dev/handover"] },

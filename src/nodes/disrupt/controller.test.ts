@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, test, vi } from "vitest";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { doNotDisruptAnnotation, nodeLabels } from "../../kinds/node-labels.ts";
-import { moveAnnotations } from "../../kinds/node-move.ts";
-import { Deployment } from "../../kube/generated/apps.ts";
+import { moveAnnotations, surplusTaint } from "../../kinds/node-move.ts";
+import { Deployment, ReplicaSet } from "../../kube/generated/apps.ts";
 import { Node, Pod } from "../../kube/generated/core.ts";
 import { Handover } from "../../sdk/index.ts";
 import { conditionOf, eventually, ofType } from "../observations.fixture.ts";
@@ -43,6 +43,24 @@ describe.concurrent("disruption", () => {
     await pool.running(4);
     expect(pool.mostMovingAtOnce()).toBe(1);
     expect(pool.everLaunched()).toBe(4);
+  });
+
+  test("the scheduler puts no evicted pod on a node that is next to go", async ({ expect }) => {
+    const pool = await cluster.pool("thin");
+    await partFilled(pool, "thin", 4, "400m", "1400m");
+    await pool.atRest(1);
+    await pool.running(4);
+    const [made] = await cluster.client.list(ReplicaSet, { labelSelector: "app=thin" });
+    expect(await cluster.eventsOn(made.metadata.name, "SuccessfulCreate")).toHaveLength(4 + 3);
+  });
+
+  test("a node that an earlier operator left as surplus is opened again", async ({ expect }) => {
+    const pool = await cluster.pool("stale", neverConsolidated);
+    await pool.deploy(1, { cpu: "1" });
+    await pool.running(1);
+    const [{ metadata }] = await pool.atRest(1);
+    await cluster.client.patch(Node, { name: metadata.name }, { spec: { taints: [surplusTaint] } });
+    expect(namesOf(await pool.atRest(1))).toEqual([metadata.name]);
   });
 
   test("two underused nodes become one smaller one, which is Ready before either is drained", async ({ expect }) => {

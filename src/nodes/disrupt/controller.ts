@@ -18,6 +18,7 @@ import { report } from "./report.ts";
 import { Restraint } from "./restraint.ts";
 import type { Plans } from "./round.ts";
 import { start } from "./start.ts";
+import { markSurplus } from "./surplus.ts";
 import { noteUnrecorded } from "./unrecorded.ts";
 
 /** Time alone changes the answer: a budget's schedule, expiry, `consolidateAfter`. Looking is cheap; planning is not. */
@@ -27,6 +28,7 @@ const lookMs = { busy: 1000, idle: 3000 };
 export function disruption(market: Market, planner: Planner, metrics: DisruptionMetrics): Controller {
   const [activity, pace, release, restraint] = [new Activity(), new Pace(), new Release(), new Restraint()];
   let holds: ReadonlyMap<string, Hold> = new Map();
+  let surplus: ReadonlySet<string> = new Set();
 
   async function choose(fleets: readonly PoolFleet[], plans: Plans, context: DisruptionContext): Promise<boolean> {
     const [nowMs, beganMs] = [Date.now(), performance.now()];
@@ -35,9 +37,11 @@ export function disruption(market: Market, planner: Planner, metrics: Disruption
     if (!pace.isDue(inputs, beganMs) || !fleets.some(({ members }) => members.some(isSettled))) return false;
 
     const snapshot = { ...(await snapshotFor(market, context)), movedPods: restraint.movedPods(fleets) };
-    const decision = await decide({ fleets, snapshot, terms }, plans);
+    const decision = await decide({ fleets, snapshot, terms, surplus }, plans);
     const tookMs = performance.now() - beganMs;
     metrics.decided(tookMs);
+    surplus = decision.surplus;
+    if (decision.proposals.length > 0) await markSurplus(fleets, surplus, context);
     const stopped = new Map<string, Hold>();
     let hasStarted = false;
     await inParallel(decision.proposals, async (proposal) => {
@@ -79,6 +83,7 @@ export function disruption(market: Market, planner: Planner, metrics: Disruption
         (await advance.check(() => snapshotFor(market, context), plans, nowMs)) ||
         (await choose(fleets, plans, context));
       if (hasChanged) return { again: 100 };
+      await markSurplus(fleets, surplus, context);
       const hasMore = await report(fleets, holds, nowMs, context);
       const isBusy = hasSpares || hasMore || fleets.some(({ members }) => members.some(moveOf));
       return fleets.some(({ members }) => members.length > 0) ? { again: isBusy ? lookMs.busy : lookMs.idle } : {};

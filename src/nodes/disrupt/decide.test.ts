@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { doNotDisruptAnnotation, nodeLabels } from "../../kinds/node-labels.ts";
-import { moveAnnotations } from "../../kinds/node-move.ts";
+import { moveAnnotations, surplusTaint } from "../../kinds/node-move.ts";
 import { minNodesAnnotation } from "../../kinds/pool-size.ts";
 import {
   boundVolume,
@@ -60,6 +60,30 @@ describe("consolidation", () => {
     const loose = many(3, (name) => machine(name, large, [1]));
     const { going, launched } = await decided(loose, unbounded);
     expect([going.length, launched]).toEqual([2, []]);
+  });
+
+  describe("a node that is to go in a later round", () => {
+    const loose = () => [machine("full", large, [1, 1]), ...many(3, (name) => machine(name, large, [1]))];
+    const one = budgets({ nodes: "1" });
+
+    test("is surplus, unlike one that goes now or stays", async () => {
+      const { going, surplus } = await decided(loose(), one);
+      expect(going).toHaveLength(1);
+      expect([going[0].split(" ")[0], ...surplus].sort()).toEqual(["n0", "n1", "n2"]);
+    });
+
+    test("stays so while its pool settles, and no longer if no round follows", async () => {
+      const surplus = new Set(["n1", "n2"]);
+      const terms = new Map([["default", { leastSaving: 0.02, hold: { reason: "Settling", message: "" } }]]);
+      expect((await decided(loose(), one, { surplus, terms })).surplus).toEqual(["n1", "n2"]);
+      expect((await decided(loose(), budgets({ nodes: "0" }), { surplus })).surplus).toEqual([]);
+    });
+
+    test("is planned for as if it had no taint", async () => {
+      const [spec, tainted] = [{ taints: [surplusTaint] }, machine("a", large, [1])];
+      const { snapshot } = situation([{ ...tainted, node: { ...tainted.node, spec } }]);
+      expect(snapshot.nodes.map(({ taints }) => taints)).toEqual([[]]);
+    });
   });
 
   test("Balanced leaves a saving that is small for the pods that it would move", async () => {

@@ -68,9 +68,10 @@ export function situation(
 }
 
 /** The decision, with each node that goes as `NAME REASON`, and each that stays with what holds it. */
-export async function decided(machines, objects = {}) {
-  const { proposals, holds } = await decide(situation(machines, objects), async (snapshot, options) =>
-    plan(snapshot, options),
+export async function decided(machines, objects = {}, remembered = {}) {
+  const { proposals, holds, surplus } = await decide(
+    { ...situation(machines, objects), ...remembered },
+    async (snapshot, options) => plan(snapshot, options),
   );
   const nodes = proposals.flatMap(({ nodes }) => nodes);
   return {
@@ -79,6 +80,7 @@ export async function decided(machines, objects = {}) {
       launches.map(({ instanceType, capacityType }) => `${instanceType} ${capacityType}`),
     ),
     held: Object.fromEntries([...holds].map(([name, { reason }]) => [name, reason])),
+    surplus: [...surplus].sort(),
     proposals,
     holds,
   };

@@ -25,6 +25,8 @@ export interface Decision {
   readonly proposals: readonly Proposal[];
   /** Why each settled node that was judged stays, by name. */
   readonly holds: ReadonlyMap<string, Hold>;
+  /** The nodes that are to go in later rounds. */
+  readonly surplus: ReadonlySet<string>;
 }
 
 export interface Situation {
@@ -33,6 +35,8 @@ export interface Situation {
   readonly snapshot: Snapshot;
   /** By pool. */
   readonly terms?: ReadonlyMap<string, Terms>;
+  /** As last decided. */
+  readonly surplus?: ReadonlySet<string>;
 }
 
 export type Plans = (snapshot: Snapshot, options: PlanOptions) => Promise<Plan>;
@@ -58,6 +62,7 @@ export interface Candidate {
 export class Round implements Decision {
   readonly proposals: Proposal[] = [];
   readonly holds = new Map<string, Hold>();
+  readonly surplus = new Set<string>();
   readonly situation: Situation;
   readonly snapshot: Snapshot;
   /** By name, the nodes that may still be chosen. */
@@ -88,8 +93,10 @@ export class Round implements Decision {
     ];
     for (const fleet of fleets) {
       const allowance = new Allowance(fleet, snapshot.nowMs);
+      const isSettling = situation.terms?.get(fleet.pool.metadata.name)?.hold !== undefined;
       for (const member of fleet.members.filter(isSettled)) {
         const { name, claim, pods } = member;
+        if (isSettling && situation.surplus?.has(name)) this.surplus.add(name);
         const pins = pinsOf(nodes.get(name), bound.get(name) ?? []);
         const hold = holdOn(member, fleet, snapshot.nowMs);
         const due = dueOf(claim, snapshot.nowMs);

@@ -60,11 +60,17 @@ export async function consolidate(round: Round, plans: Plans): Promise<void> {
  */
 async function thinOut(round: Round, all: readonly Candidate[], snapshot: Snapshot, plans: Plans): Promise<void> {
   const stateless = all.filter(({ member }) => handedFamiliesOf(member).length === 0);
-  const loose = [...groupedBy(stateless, ({ fleet }) => fleet).values()].filter((own) => own.length > 2);
-  const names = loose.flat().map(({ member }) => member.name);
+  const loose = stateless.filter(({ fleet }) => fleet.members.length > 2);
+  const names = loose.map(({ member }) => member.name);
   if (names.length === 0) return;
   const plan = await plans(snapshot, { mode: "repack", removalsOnly: true, candidates: new Set(names) });
   proposeFree(round, consolidationsOf(plan, round.snapshot));
+  const removed = new Set(plan.remove.map(({ name }) => name));
+  for (const own of groupedBy(loose, ({ fleet }) => fleet).values()) {
+    const left = own.map(({ member }) => member.name).filter((name) => round.candidates.has(name));
+    const isThinning = left.length < own.length;
+    for (const name of left) if (isThinning && removed.has(name)) round.surplus.add(name);
+  }
 }
 
 function proposeFree(round: Round, groups: readonly Group[]): void {

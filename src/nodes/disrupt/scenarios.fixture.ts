@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { NodeClaim } from "../../kinds/node-claim.ts";
 import { disruptedTaint, nodeLabels } from "../../kinds/node-labels.ts";
-import { moveAnnotations, queuedTaint } from "../../kinds/node-move.ts";
+import { moveAnnotations, queuedTaint, surplusTaint } from "../../kinds/node-move.ts";
 import { NodePool } from "../../kinds/node-pool.ts";
 import { StatefulSet } from "../../kube/generated/apps.ts";
 import { Event, PersistentVolume, PersistentVolumeClaim, Pod } from "../../kube/generated/core.ts";
@@ -103,8 +103,8 @@ export async function startScenarios(operate?) {
           const [claims, nodes, asked] = await Promise.all([made.claims(), made.nodes(), handovers()]);
           const isBusy = ({ metadata, status }) =>
             metadata.deletionTimestamp || status?.move || metadata.annotations[moveAnnotations.replaces];
-          const isShut = ({ spec }) =>
-            spec.unschedulable || spec.taints?.some(({ key }) => key === disruptedTaint.key || key === queuedTaint.key);
+          const ours = [disruptedTaint.key, queuedTaint.key, surplusTaint.key];
+          const isShut = ({ spec }) => spec.unschedulable || spec.taints?.some(({ key }) => ours.includes(key));
           const machines = new Set(
             own()
               .map(({ claim }) => claim.metadata.name)
